@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query
 from warpwatch.api.context import Admin, Server, Writer
 from warpwatch.api.paging import Cursor, Limit, RowId, page_of
 from warpwatch.api.uploads import SmallBodyRoute
-from warpwatch.jobs.alerting.alerts import changing_alerts, triage_alert, triage_change
+from warpwatch.jobs.alerting.alerts import triage_alert, triage_change
 from warpwatch.jobs.alerting.detection import catch_up
 from warpwatch.jobs.alerting.inquiries import ask_again
 from warpwatch.schema.api import PREFIX, Page, Series
 from warpwatch.schema.changes import Alert, Change, Decision, Successor, Triage
 from warpwatch.schema.values import Name
 from warpwatch.store import changes, joins
+from warpwatch.store.database import Lock
 from warpwatch.store.series import load_series
 from warpwatch.store.tables import LARGEST_ID
 
@@ -52,7 +53,7 @@ def list_changes(
 
 @router.patch("/changes/{id}")
 def decide_on_change(server: Writer, id: RowId, triage: Triage) -> Change:
-    with changing_alerts(server.database) as connection:
+    with server.database.write(Lock.ALERTS) as connection:
         server.admit(changes.load_change(connection, id).project)
         triage_change(connection, server.config, id, triage)
         return changes.load_change(connection, id)
@@ -94,7 +95,7 @@ def get_alert(server: Server, id: RowId) -> Alert:
 @router.patch("/alerts/{id}")
 def decide_on_alert(server: Writer, id: RowId, triage: Triage) -> Alert:
     """For all of its changes, and for those that join it later."""
-    with changing_alerts(server.database) as connection:
+    with server.database.write(Lock.ALERTS) as connection:
         server.admit(changes.load_alert(connection, id).project)
         triage_alert(connection, server.config, id, triage, server.token.name if server.token else None)
         return changes.load_alert(connection, id)
@@ -103,7 +104,7 @@ def decide_on_alert(server: Writer, id: RowId, triage: Triage) -> Alert:
 @router.post("/alerts/{id}/confirm")
 def confirm_alert(server: Writer, id: RowId) -> Alert:
     """Ask for the job that measures both sides again and bisects."""
-    with changing_alerts(server.database) as connection:
+    with server.database.write(Lock.ALERTS) as connection:
         server.admit(project := changes.load_alert(connection, id).project)
         ask_again(connection, server.config, id, project)
         alert = changes.load_alert(connection, id)

@@ -8,10 +8,11 @@ from warpwatch.api.context import Server, Writer
 from warpwatch.api.paging import Cursor, Limit, RowId, ShaPrefix, page_of
 from warpwatch.api.uploads import SmallBodyRoute
 from warpwatch.jobs import queue, views, workers
-from warpwatch.jobs.states import changing, job_row
+from warpwatch.jobs.states import job_row
 from warpwatch.schema.api import PREFIX, Page
 from warpwatch.schema.jobs import Job, JobRequest, LogPiece, State, Work, Worker
 from warpwatch.schema.values import Name
+from warpwatch.store.database import Lock
 
 router = APIRouter(prefix=PREFIX, route_class=SmallBodyRoute)
 
@@ -22,7 +23,7 @@ router = APIRouter(prefix=PREFIX, route_class=SmallBodyRoute)
 def create_job(server: Writer, request: JobRequest, response: Response) -> Job:
     """Ask for a commit to be measured."""
     server.admit(request.project)
-    with changing(server.database) as connection:
+    with server.database.write(Lock.QUEUE) as connection:
         job_id, created = queue.enqueue(connection, server.config, Work.model_validate(dict(request)))
         job = views.load_job(connection, server.config, job_id)
     server.wake()
@@ -73,7 +74,7 @@ def get_log(server: Server, id: RowId, limit: Limit = 100, cursor: Cursor = 0) -
 @router.post("/jobs/{id}/cancel")
 def cancel_job(server: Writer, id: RowId) -> Job:
     """A running job's worker stops within seconds. Runs that are stored stay."""
-    with changing(server.database) as connection:
+    with server.database.write(Lock.QUEUE) as connection:
         server.admit(job_row(connection, id).project)
         queue.cancel(connection, id)
         return views.load_job(connection, server.config, id)
@@ -82,7 +83,7 @@ def cancel_job(server: Writer, id: RowId) -> Job:
 @router.post("/jobs/{id}/retry")
 def retry_job(server: Writer, id: RowId) -> Job:
     """Queue a failed or cancelled job again, for the environments that have no run."""
-    with changing(server.database) as connection:
+    with server.database.write(Lock.QUEUE) as connection:
         server.admit(job_row(connection, id).project)
         queue.retry(connection, id)
         job = views.load_job(connection, server.config, id)

@@ -9,7 +9,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from warpwatch.jobs.budget import seconds_left
-from warpwatch.jobs.states import Row, changing, close_attempt, job_row, move, set_back, unmeasured
+from warpwatch.jobs.states import Row, close_attempt, job_row, move, set_back, unmeasured
 from warpwatch.jobs.views import load_job
 from warpwatch.jobs.workers import is_up_to_date, next_job, note_sign_of_life, note_worker
 from warpwatch.schema.config import Config
@@ -40,7 +40,7 @@ def claim_job(database: Database, config: Config, claim: Claim, lease_s: float) 
         repeated = find_attempt(connection, claim.attempt) is not None
         if not repeated and is_up_to_date(connection, claim) and not next_job(connection, config, claim):
             return nothing
-    with changing(database) as connection:
+    with database.write(Lock.QUEUE) as connection:
         note_worker(connection, claim)
         if attempt := find_attempt(connection, claim.attempt):
             if attempt.outcome or attempt.project not in claim.projects:
@@ -79,7 +79,7 @@ def _extend(connection: sa.Connection, attempt: Row, lease_s: float) -> None:
 
 def take_heartbeat(database: Database, attempt_id: UUID, beat: Heartbeat, lease_s: float) -> bool:
     """Whether the worker still holds the job. Its log is kept either way."""
-    with changing(database) as connection:
+    with database.write(Lock.QUEUE) as connection:
         attempt = attempt_row(connection, attempt_id)
         note_sign_of_life(connection, attempt.worker)
         if beat.log:
@@ -129,7 +129,7 @@ def attach_run(attempt_id: UUID, run: Run, connection: sa.Connection, run_id: in
 
 
 def end_attempt(database: Database, attempt_id: UUID, ending: Ending, lease_s: float) -> None:
-    with changing(database) as connection:
+    with database.write(Lock.QUEUE) as connection:
         if (attempt := attempt_row(connection, attempt_id)).outcome is None:
             _end(connection, attempt, ending, lease_s)
 
@@ -163,7 +163,7 @@ def expire_leases(database: Database) -> None:
     with database.read() as connection:
         if connection.execute(overdue).first() is None:
             return
-    with changing(database) as connection:
+    with database.write(Lock.QUEUE) as connection:
         for attempt in connection.execute(overdue).all():
             job = job_row(connection, attempt.job_id)
             close_attempt(connection, job.id, "lost")

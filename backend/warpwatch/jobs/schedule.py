@@ -5,11 +5,10 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from warpwatch.jobs.queue import enqueue
-from warpwatch.jobs.states import changing
 from warpwatch.schema.config import Config
 from warpwatch.schema.cron import next_tick
 from warpwatch.schema.jobs import Work
-from warpwatch.store.database import Database
+from warpwatch.store.database import Database, Lock
 from warpwatch.store.tables import schedules
 
 
@@ -19,7 +18,7 @@ def enqueue_due(database: Database, config: Config, now: datetime) -> dict[int, 
         if not _due(connection, config, now):
             return {}
     added: dict[int, str] = {}
-    with changing(database) as connection:
+    with database.write(Lock.QUEUE) as connection:
         for name, is_known in _due(connection, config, now).items():
             connection.execute(schedules.delete().where(schedules.c.project == name))
             connection.execute(schedules.insert(), {"project": name, "covered_until": now})

@@ -1,7 +1,6 @@
-"""A job's changes of state. Each is made under one lock, so no two can cross."""
+"""A job's changes of state. Each is made under ``Lock.QUEUE``, so no two can cross."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 
 from warpwatch.schema.jobs import ENDED, State
 from warpwatch.schema.values import storable_text
-from warpwatch.store.database import Database, Lock, take_lock
+from warpwatch.store.database import Database, Lock
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.tables import attempts, job_runs, jobs
 
@@ -18,11 +17,8 @@ Row = sa.Row[Any]
 MOST_SETBACKS = 4
 
 
-@contextmanager
-def changing(database: Database) -> Iterator[sa.Connection]:
-    with database.write() as connection:
-        take_lock(connection, Lock.QUEUE)
-        yield connection
+def changing(database: Database) -> AbstractContextManager[sa.Connection]:
+    return database.write(Lock.QUEUE)
 
 
 def job_row(connection: sa.Connection, job_id: int) -> Row:

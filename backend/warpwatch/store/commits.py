@@ -42,6 +42,12 @@ def learn_branch(connection: sa.Connection, project: str, branch: str, line: Seq
     connection.execute(branch_tips.insert(), {**key, "sha": line[0], "seen_at": datetime.now(UTC)})
 
 
+def load_parents(connection: sa.Connection, project: str) -> dict[str, str]:
+    links = sa.select(commits.c.sha, commits.c.parent).join_from(commits, projects)
+    rows = connection.execute(links.where(projects.c.name == project)).all()
+    return {sha: parent for sha, parent in rows if parent}
+
+
 def _learn_line(connection: sa.Connection, project_id: int, line: Sequence[str]) -> None:
     in_project = commits.c.project_id == project_id
     links = dict(pairwise([*line, None]))

@@ -19,12 +19,13 @@ from warpwatch.schema.config import Config
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import params_key
 from warpwatch.schema.verdicts import Comparison
+from warpwatch.store.commits import load_parents
 from warpwatch.store.documents import load_header
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import DEFAULT_BRANCH
 from warpwatch.store.packing import unpack_fields, unpack_samples
 from warpwatch.store.runs import load_summary
-from warpwatch.store.tables import commits, job_runs, projects, results, runs, series
+from warpwatch.store.tables import job_runs, projects, results, runs, series
 
 _SEARCHED_FOR_NOISE = 100
 # Such a run holds a few cases, and as a baseline would let all the others pass unseen.
@@ -110,12 +111,11 @@ def _choose(
     head = sides.choose_alone(named)
     latest = load_header(connection, head[-1].id)
     in_project = projects.c.name == latest.project
-    links = sa.select(commits.c.sha, commits.c.parent).join_from(commits, projects).where(in_project)
     own = {run.id for run in head}
     base, baseline = sides.fork_point(
         latest,
         [run for run in _candidates(connection, in_project & ~_OF_AN_INQUIRY) if run.id not in own],
-        {sha: parent for sha, parent in connection.execute(links) if parent},
+        load_parents(connection, latest.project),
         config.branches.get(latest.project, DEFAULT_BRANCH),
         compiled="compiled" in load_summary(connection, latest.id).counts,
     )

@@ -70,12 +70,14 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that is durable once the block ends, and leaves nothing if it raises."""
+    def write(self, *locks: Lock) -> Iterator[sa.Connection]:
+        """A transaction under those locks. Durable once the block ends; if that raises, nothing stays."""
         with self._turn, self._explained(), self._engine.begin() as connection:
             if self._sqlite:
                 # A reader that turns writer fails at once if another wrote meanwhile; this waits instead.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            for lock in sorted(locks):
+                take_lock(connection, lock)
             yield connection
 
     @contextmanager
@@ -102,8 +104,7 @@ class Database:
                 )
             if revision is not None and self._sqlite:
                 self._back_up(Path(f"{self._url.database}.before-{known[0]}"))
-            with self.write() as connection:
-                take_lock(connection, Lock.MIGRATION)
+            with self.write(Lock.MIGRATION) as connection:
                 migrate_to(connection, "head")
 
     def _back_up(self, copy: Path) -> None:

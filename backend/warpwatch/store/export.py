@@ -18,7 +18,7 @@ from pydantic_core import from_json, to_json
 
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.store import alert_tables, packing
-from warpwatch.store.database import Database, Lock, insert_new, known_revisions, migrate_to, take_lock
+from warpwatch.store.database import Database, Lock, insert_new, known_revisions, migrate_to
 
 MANIFEST = "manifest.json"
 _ROWS_AT_A_TIME = 2000
@@ -121,9 +121,7 @@ def restore(database: Database, folder: Path, say: Say) -> Manifest:
     manifest, current = _read_manifest(folder), alert_tables.metadata.tables
     for name in manifest.tables.keys() & current.keys():
         _verify(_file(folder, name), manifest.tables[name])
-    with database.write() as connection:
-        for lock in Lock:
-            take_lock(connection, lock)
+    with database.write(*Lock) as connection:
         if connection.dialect.name != "sqlite":
             connection.exec_driver_sql("LOCK TABLE projects, runs, jobs IN EXCLUSIVE MODE")
         for name in ("runs", "jobs"):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import median
 from typing import Any
 
@@ -13,10 +14,13 @@ from warpwatch.analysis.points import in_order
 from warpwatch.analysis.readings import higher_is_better
 from warpwatch.analysis.series_changes import Key, Mark
 from warpwatch.schema.run import FAILURES, Result, Run
+from warpwatch.store.commits import load_parents
 from warpwatch.store.database import batches
 from warpwatch.store.documents import load_header, load_results
 from warpwatch.store.history import load_branch
-from warpwatch.store.tables import commits, results, runs
+from warpwatch.store.tables import results, runs
+
+_KEPT_RESULTS = 256
 
 # Run, position, status, time, value and unit.
 Entry = tuple[int, int, str, float | None, float | None, str | None]
@@ -40,11 +44,6 @@ class Past:
         return None
 
 
-def load_parents(connection: sa.Connection, project_id: int) -> dict[str, str]:
-    links = sa.select(commits.c.sha, commits.c.parent).where(commits.c.project_id == project_id)
-    return {sha: parent for sha, parent in connection.execute(links) if parent}
-
-
 def load_past(connection: sa.Connection, project_id: int, name: str, branches: Mapping[str, str]) -> Past:
     branch = load_branch(connection, name, branches)
     query = (
@@ -62,7 +61,7 @@ def load_past(connection: sa.Connection, project_id: int, name: str, branches: M
     for line in ordered.values():
         assign_lines(line)
     slots = {run_id: slot for line in ordered.values() for slot in line for run_id in slot.run_ids}
-    return Past(slots, load_parents(connection, project_id), ordered)
+    return Past(slots, load_parents(connection, name), ordered)
 
 
 def series_of_runs(connection: sa.Connection, run_ids: Collection[int]) -> set[int]:
@@ -119,11 +118,12 @@ def marks_of(entries: Sequence[Entry], past: Past) -> list[Mark]:
 
 
 class Results:
-    """Loads single results with their runs, and each run's header once."""
+    """Loads single results with their runs, and remembers the runs and the latest results."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self._headers: dict[int, Run] = {}
+        self._load = lru_cache(_KEPT_RESULTS)(self._read)
 
     def run(self, run_id: int) -> Run:
         if run_id not in self._headers:
@@ -132,6 +132,9 @@ class Results:
         return self._headers[run_id]
 
     def __getitem__(self, key: Key) -> tuple[Run, Result]:
+        return self._load(key)
+
+    def _read(self, key: Key) -> tuple[Run, Result]:
         run, position = self.run(key[0]), key[1]
         (stored,) = load_results(self._connection, [run.id], positions=range(position, position + 1))
         return run, stored.result

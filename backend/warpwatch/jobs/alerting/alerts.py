@@ -1,8 +1,7 @@
 """Keeps each alert in step with its changes, and records what people decide."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, get_args
 
@@ -14,16 +13,8 @@ from warpwatch.schema.config import Config
 from warpwatch.schema.run import Run
 from warpwatch.store.alert_tables import alerts, changes
 from warpwatch.store.changes import STATE, WORST_FIRST
-from warpwatch.store.database import Database, Lock, take_lock
 from warpwatch.store.packing import content_digest
 from warpwatch.store.tables import projects, series
-
-
-@contextmanager
-def changing_alerts(database: Database) -> Iterator[sa.Connection]:
-    with database.write() as connection:
-        take_lock(connection, Lock.ALERTS)
-        yield connection
 
 
 def least_change(config: Config, project: str, benchmark: str) -> float:

@@ -1,6 +1,7 @@
 """Judges the runs of an inquiry that has ended, and settles its changes by them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
@@ -11,7 +12,7 @@ from warpwatch.analysis.blame import place_words
 from warpwatch.analysis.causes import PEER
 from warpwatch.analysis.series_changes import Key
 from warpwatch.analysis.verdicts import judge
-from warpwatch.jobs.alerting.alerts import changing_alerts, refresh_alerts
+from warpwatch.jobs.alerting.alerts import refresh_alerts
 from warpwatch.jobs.alerting.backlog import invalidate
 from warpwatch.jobs.alerting.examination import located
 from warpwatch.jobs.states import Row
@@ -22,8 +23,9 @@ from warpwatch.schema.run import Result, Run
 from warpwatch.schema.verdicts import Pair
 from warpwatch.store.alert_tables import alerts, changes, inquiries
 from warpwatch.store.changes import CHANGES, load_change
-from warpwatch.store.database import Database
-from warpwatch.store.marks import Past, Results, load_parents
+from warpwatch.store.commits import load_parents
+from warpwatch.store.database import Database, Lock
+from warpwatch.store.marks import Past, Results
 from warpwatch.store.tables import job_runs, jobs, results, runs, series
 
 # A commit that made less of the whole is one of many, and is not named.
@@ -42,11 +44,19 @@ _UNPLACED = {
 }
 
 _ENDED = (
-    sa.select(inquiries, *jobs.c["work", "state", "message"], alerts.c.project_id)
+    sa.select(inquiries, *jobs.c["project", "work", "state", "message"], alerts.c.project_id)
     .join_from(inquiries, jobs)
     .join(alerts, alerts.c.id == inquiries.c.alert_id)
     .where(~inquiries.c.settled, jobs.c.state.in_(ENDED))
 )
+
+
+class _Sides(NamedTuple):
+    """A change's provider in one set of turns, and how the peer moved beside it."""
+
+    base: list[Key]
+    head: list[Key]
+    peer_ratio: float | None = None
 
 
 class _Judged(NamedTuple):
@@ -63,7 +73,7 @@ def settle_inquiries(database: Database, config: Config) -> None:
     with database.read() as connection:
         if connection.execute(_ENDED).first() is None:
             return
-    with changing_alerts(database) as connection:
+    with database.write(Lock.ALERTS) as connection:
         for row in connection.execute(_ENDED).all():
             unfinished = f"Job {row.job_id} {row.state} before it could tell. {row.message or ''}".strip()
             words = _Settlement(connection, row).settle() if row.conclusion else {"conclusion": unfinished}
@@ -80,15 +90,17 @@ class _Settlement:
         self._connection, self._job_id, self._results = connection, row.job_id, Results(connection)
         self._inquiry = Inquiry.model_validate(row.work["inquiry"])
         self._conclusion = Conclusion.model_validate(row.conclusion)
-        self._past = Past({}, load_parents(connection, row.project_id))
+        self._past = Past({}, load_parents(connection, row.project))
 
     def settle(self) -> dict[str, str]:
         """Gives the alert's verification, and its words for it."""
         outcomes = {}
         for suspect in reversed(self._inquiry.suspects):
             change = self._connection.execute(CHANGES.where(changes.c.id == suspect.change_id)).first()
-            if change and self._keys(self._conclusion.ends.head, change, change.provider):
-                outcomes[self._settle(change, suspect)] = change.id
+            if change and (ends := self._sides(self._conclusion.ends, change)).head:
+                outcome, shown = self._judge(change, suspect, ends)
+                self._record(change, outcome, shown)
+                outcomes[outcome] = change.id
         if "placed" in outcomes:
             place = place_words(load_change(self._connection, outcomes["placed"]))
             words = f"Measured again on one GPU, and confirmed {place}. {self._conclusion.remark or ''}"
@@ -96,75 +108,75 @@ class _Settlement:
         unmeasured = {"conclusion": f"Job {self._job_id} did not get to measure the cases that had changed."}
         return next((words for outcome, words in _UNPLACED.items() if outcome in outcomes), unmeasured)
 
-    def _settle(self, change: Row, suspect: Suspect) -> str:
-        """One of ``_UNPLACED``, or "placed"."""
+    def _judge(self, change: Row, suspect: Suspect, sides: _Sides) -> tuple[str, _Judged | None]:
+        """The outcome, which is "placed" or one of ``_UNPLACED``, and the sides that show the change."""
+        ends = self._judged(sides, suspect)
+        if ends and ends.pair.verdict == change.kind:
+            if self._conclusion.step is None:
+                return "placed", ends
+            step = self._judged(self._sides(self._conclusion.step, change), suspect)
+            return ("placed", step) if step and _is_guilty(step, ends) else ("spread", ends)
+        upgrade = self._by_upgrade(change, suspect, sides)
+        if upgrade and upgrade.pair.verdict == change.kind:
+            return "placed", upgrade
+        is_unsure = any(each and each.pair.verdict == "unsure" for each in (ends, upgrade))
+        return "unsure" if is_unsure else "refuted", None
+
+    def _record(self, change: Row, outcome: str, shown: _Judged | None) -> None:
         update = changes.update().where(changes.c.id == change.id)
-        ends = self._between(self._conclusion.ends, change, suspect)
-        shown, outcome = ends, "placed"
-        if not (holds := ends and ends.pair.verdict == change.kind):
-            shown = self._by_upgrade(change, suspect)
-            holds = shown and shown.pair.verdict == change.kind
-        elif ends and self._conclusion.step:
-            step = self._between(self._conclusion.step, change, suspect)
-            shown, outcome = (step, outcome) if step and _is_guilty(step, ends) else (ends, "spread")
-        if shown and holds:
-            sides = shown.before, shown.after, shown.pair.ratio, shown.peer_ratio
-            values = located(self._results, self._past, *sides) | {
-                "drift": outcome == "spread" and change.kind == "slower"
-            }
-            self._connection.execute(update.values(**values, evidence="found", verification="confirmed"))
-            return outcome
-        if any(each and each.pair.verdict == "unsure" for each in (ends, shown)):
-            return "unsure"
-        self._connection.execute(update.values(verification="not_reproduced"))
-        return "refuted"
+        if shown:
+            values = located(
+                self._results, self._past, shown.before, shown.after, shown.pair.ratio, shown.peer_ratio
+            )
+            drift = outcome == "spread" and change.kind == "slower"
+            self._connection.execute(
+                update.values(**values, drift=drift, evidence="found", verification="confirmed")
+            )
+        elif outcome == "refuted":
+            self._connection.execute(update.values(verification="not_reproduced"))
 
-    def _between(self, turns: Turns, change: Row, suspect: Suspect) -> _Judged | None:
-        base, head = (self._keys(side, change, change.provider) for side in (turns.base, turns.head))
-        peers = [self._loaded(self._keys(side, change, PEER)) for side in (turns.base, turns.head)]
-        return self._judged(base, head, suspect, judge(*peers).ratio if all(peers) else None)
+    def _sides(self, turns: Turns, change: Row) -> _Sides:
+        base, head = (self._keys(side, change) for side in (turns.base, turns.head))
+        peers = [self._loaded(side[PEER]) for side in (base, head)]
+        peer_ratio = judge(*peers).ratio if all(peers) else None
+        return _Sides(base[change.provider], head[change.provider], peer_ratio)
 
-    def _by_upgrade(self, change: Row, suspect: Suspect) -> _Judged | None:
+    def _by_upgrade(self, change: Row, suspect: Suspect, ends: _Sides) -> _Judged | None:
         """The old software is gone, so its stored result stands against the same commit under the new."""
-        ends = self._conclusion.ends
-        now = self._keys(ends.base or ends.head, change, change.provider)
+        now = ends.base if self._conclusion.ends.base else ends.head
         later = [change.software, *(self._results.run(run_id).software for run_id, _ in now)]
         if not all(upgrades_between(change.previous_software, each) for each in later):
             return None
-        return self._judged([(change.before_run, change.before_position)], now, suspect, None)
+        return self._judged(_Sides([(change.before_run, change.before_position)], now), suspect)
 
-    def _judged(
-        self, base: Sequence[Key], head: Sequence[Key], suspect: Suspect, peer_ratio: float | None
-    ) -> _Judged | None:
-        if not base or not head:
+    def _judged(self, sides: _Sides, suspect: Suspect) -> _Judged | None:
+        if not sides.base or not sides.head:
             return None
-        old, new = self._loaded(base), self._loaded(head)
-        least = min(result.time_ns or 0 for _, result in new) / max(
-            result.time_ns or math.inf for _, result in old
-        )
-        return _Judged(
-            base[-1],
-            head[-1],
-            judge(old, new, threshold_percent=suspect.threshold_percent),
-            least,
-            peer_ratio,
-        )
+        old, new = self._loaded(sides.base), self._loaded(sides.head)
+        fastest = min(result.time_ns or 0 for _, result in new)
+        slowest = max(result.time_ns or math.inf for _, result in old)
+        pair = judge(old, new, threshold_percent=suspect.threshold_percent)
+        return _Judged(sides.base[-1], sides.head[-1], pair, fastest / slowest, sides.peer_ratio)
 
     def _loaded(self, keys: Sequence[Key]) -> list[tuple[Run, Result]]:
         return [self._results[key] for key in keys]
 
-    def _keys(self, run_ids: Sequence[UUID], change: Row, provider: str) -> list[Key]:
-        """That provider's results on the change's case, in those of the runs that are this job's."""
+    def _keys(self, run_ids: Sequence[UUID], change: Row) -> defaultdict[str, list[Key]]:
+        """By provider, the results on the change's case, in those of the runs that are this job's."""
         rows = self._connection.execute(
-            sa.select(results.c.run_id, results.c.position, series.c.params)
+            sa.select(results.c.run_id, results.c.position, series.c.params, series.c.provider)
             .join_from(runs, job_runs)
             .join_from(runs, results)
             .join_from(results, series)
             .where(runs.c.uuid.in_(run_ids), job_runs.c.job_id == self._job_id)
-            .where(series.c.benchmark == change.benchmark, series.c.provider == provider)
+            .where(series.c.benchmark == change.benchmark)
             .order_by(runs.c.started_at)
         )
-        return [(row.run_id, row.position) for row in rows if row.params == change.params]
+        found = defaultdict(list)
+        for row in rows:
+            if row.params == change.params:
+                found[row.provider].append((row.run_id, row.position))
+        return found
 
 
 def _is_guilty(step: _Judged, ends: _Judged) -> bool:

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 
 from warpwatch.analysis.causes import PEER
 from warpwatch.analysis.verdicts import threshold_percent
-from warpwatch.jobs.alerting.alerts import add_change, changing_alerts, least_change, refresh_alerts
+from warpwatch.jobs.alerting.alerts import add_change, least_change, refresh_alerts
 from warpwatch.jobs.alerting.backlog import Backlog, backlogs
 from warpwatch.jobs.alerting.examination import Amendments, Examination
 from warpwatch.jobs.states import Row
 from warpwatch.schema.config import Config
 from warpwatch.schema.values import params_key
 from warpwatch.store.alert_tables import changes
-from warpwatch.store.database import Database, batches
+from warpwatch.store.database import Database, Lock, batches
 from warpwatch.store.joins import successors, with_predecessors
 from warpwatch.store.marks import Past, Results, load_entries, load_past, marks_of, series_of_runs
 from warpwatch.store.tables import series
@@ -49,7 +49,7 @@ def _examine(database: Database, config: Config, name: str) -> bool:
             return True
         past = load_past(connection, backlog.project_id, name, config.branches)
         amendments = _Look(connection, config, backlog, past).amendments()
-    with changing_alerts(database) as connection:
+    with database.write(Lock.ALERTS) as connection:
         if not backlog.clear(connection, past):
             return False
         for batch in batches(amendments.removed):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from warpwatch.jobs.alerting.alerts import changing_alerts, least_change
+from warpwatch.jobs.alerting.alerts import least_change
 from warpwatch.jobs.budget import seconds_left
 from warpwatch.jobs.queue import enqueue
 from warpwatch.jobs.states import Row
@@ -45,7 +45,7 @@ def ask_for_inquiries(database: Database, config: Config) -> None:
         with database.read() as connection:
             if not _next(connection, config, name):
                 continue
-        with changing_alerts(database) as connection:
+        with database.write(Lock.ALERTS) as connection:
             if chosen := _next(connection, config, name):
                 _ask(connection, config, *chosen)
 

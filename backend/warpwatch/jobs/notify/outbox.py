@@ -8,7 +8,6 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from warpwatch.jobs.alerting.alerts import changing_alerts
 from warpwatch.jobs.alerting.inquiries import RECENT, has_open_inquiry
 from warpwatch.jobs.notify import gate, github, messages
 from warpwatch.jobs.notify.http import UndeliveredError
@@ -20,7 +19,7 @@ from warpwatch.schema.jobs import PRIORITIES
 from warpwatch.schema.values import storable_text
 from warpwatch.store.alert_tables import alerts, changes, notifications
 from warpwatch.store.changes import list_changes, load_alert
-from warpwatch.store.database import Database
+from warpwatch.store.database import Database, Lock
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.tables import jobs, projects, runs
 
@@ -41,7 +40,7 @@ def announce(database: Database, config: Config) -> None:
         if not _ripe_alerts(connection) and not _ended_gates(connection, config):
             return
     now = datetime.now(UTC)
-    with changing_alerts(database) as connection:
+    with database.write(Lock.ALERTS) as connection:
         rows: list[dict[str, object]] = []
         for alert in _ripe_alerts(connection):
             connection.execute(alerts.update().where(alerts.c.id == alert.id).values(announced=True))
