@@ -69,6 +69,22 @@ def test_reports_from_a_loop_in_main_keep_their_own_variables_and_arguments(run,
             assert result.method == (method if device == "gpu" else "wall")
 
 
+def test_a_file_that_sizes_its_grid_by_the_card_is_measured_or_compiled(run, one, device):
+    result = one(run, "persistent:fill", "triton")
+    assert result.status == {"cpu": "compiled", "gpu": "ok"}[device]
+    assert result.kernels[0].grid[0] == (run.machine.sm_count or 132)
+    assert result.bytes == 4096 * 4
+    assert one(run, "persistent:fill", "card_only").status == {"cpu": "skipped", "gpu": "ok"}[device]
+
+
+def test_a_report_that_only_an_option_would_run_and_give_arguments_is_left_out(run):
+    assert {name for name in run.benchmarks if name.startswith("persistent")} == {"persistent:fill"}
+
+
+def test_a_script_that_needs_arguments_is_told_which(run, one):
+    assert "the following arguments are required: --model" in one(run, "wants_options", "all").message
+
+
 def test_a_script_writes_no_plots_and_spares_its_old_figures(run, folder):
     assert {file.name: file.read_text() for file in folder.iterdir()} == {"figures.txt": "last week's"}
     assert any(note.startswith("in_main.py did not run to its end") for note in run.notes)

@@ -48,6 +48,14 @@ class Report:
     arguments: dict[str, Any]
     surroundings: Surroundings
 
+    def is_complete(self) -> bool:
+        names = [*self.config.x_names, self.config.line_arg, *self.arguments]
+        try:
+            inspect.signature(self.function).bind(**dict.fromkeys(names))
+        except TypeError:
+            return False
+        return True
+
 
 @dataclass
 class Script:
@@ -60,9 +68,11 @@ class Script:
     def reports(self) -> list[Report]:
         """Those that it ran, and those that it only declared."""
         idle = [mark for mark in self.marks if not any(mark is ran for ran, _ in self.runs)]
+        declared = [report for mark in idle for report in _reports_of(mark, {})]
         return [
             *(report for _, reports in self.runs for report in reports),
-            *(report for mark in idle for report in _reports_of(mark, {})),
+            # One that an option would have run may need arguments that only that run gives.
+            *(report for report in declared if not self.runs or report.is_complete()),
         ]
 
 

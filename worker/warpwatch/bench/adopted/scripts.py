@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import ast
 import contextlib
 import functools
@@ -10,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 from warpwatch.bench.adopted.hooks import Hooks, Report
@@ -36,6 +37,7 @@ def load_script(context: Context, hooks: Hooks, key: str, file: Path, found: lis
             settings_kept(),
             without_gpu(context.offline),
             mock.patch.object(sys, "argv", [str(file)]),
+            mock.patch.object(argparse.ArgumentParser, "error", _refuse_arguments),
             _results_spared(hooks, file),
         ):
             try:
@@ -62,6 +64,11 @@ def load_script(context: Context, hooks: Hooks, key: str, file: Path, found: lis
         found += benchmarks_of(file, reports)
 
 
+def _refuse_arguments(parser: argparse.ArgumentParser, message: str) -> NoReturn:
+    """argparse prints its reason and exits with a bare 2."""
+    raise SystemExit(f"it is run with no arguments, but {message}; give them defaults")
+
+
 @contextlib.contextmanager
 def _results_spared(hooks: Hooks, file: Path) -> Iterator[None]:
     """A script that saves its figures after a report would write nothing over those of its last real run."""
@@ -86,10 +93,16 @@ def _watch_writes() -> None:
 
 def _run_main(module: ModuleType, file: Path) -> None:
     """Its ``if __name__ == "__main__"`` blocks, which often make the reports or give them arguments."""
-    blocks: list[ast.stmt] = [
-        statement
-        for node in ast.parse(file.read_bytes()).body
-        if isinstance(node, ast.If) and ast.unparse(node.test) in _MAIN_TESTS
-        for statement in node.body
-    ]
-    exec(compile(ast.Module(blocks, []), str(file), "exec", dont_inherit=True), vars(module))
+    blocks: list[ast.stmt] = []
+    for node in ast.parse(file.read_bytes()).body:
+        if isinstance(node, ast.If):
+            is_and = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+            tests = node.test.values if is_and else [node.test]  # type: ignore[attr-defined]
+            further = [test for test in tests if ast.unparse(test) not in _MAIN_TESTS]
+            if len(further) < len(tests):
+                test = (
+                    ast.BoolOp(ast.And(), [ast.Constant(True), *further]) if further else ast.Constant(True)
+                )
+                blocks.append(ast.copy_location(ast.If(test, node.body, []), node))
+    main = ast.fix_missing_locations(ast.Module(blocks, []))
+    exec(compile(main, str(file), "exec", dont_inherit=True), vars(module))

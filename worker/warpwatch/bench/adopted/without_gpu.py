@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -12,17 +12,21 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 
+from warpwatch.bench.adopted.absent_card import UNKNOWN, absent_card, asked_by_torch
 from warpwatch.bench.declare import Skip
 from warpwatch.bench.offline import CompileOnlyDriver
 
 _ONLY_A_CARD_KNOWS = re.compile(
     r"NVIDIA driver|No CUDA GPUs|not compiled with CUDA|CUDA driver|dummy base class"
-    r"|^'(multiprocessor_count|max_num_regs|warpSize|\w+_clock_rate|mem_bus_width)'$"
+    rf"|^'(\w+_clock_rate|mem_bus_width)'$|^{UNKNOWN}"
+    r"|(?i:\b(CUDA|GPU)( device)? (is )?(not available|required)|(requires|needs) (an? )?(CUDA|GPU)\b)"
 )
+_ASSERTS_A_CARD = re.compile(r"cuda\.is_available\(|\.type\s*==\s*['\"]cuda")
 
 
 def _on_cpu(value: Any) -> Any:
-    return "cpu" if isinstance(value, (str, torch.device)) and str(value).startswith("cuda") else value
+    named = isinstance(value, (str, torch.device)) and str(value).startswith("cuda")
+    return "cpu" if named or type(value) is int else value
 
 
 class _Redirect(TorchFunctionMode):
@@ -33,15 +37,19 @@ class _Redirect(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (func is torch.allclose or func is torch.equal) and self._compiled():
             return True
-        if func is torch.Tensor.cuda:
+        if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             return args[0]
-        # Wrappers assert this of their arguments. torch's own code must still hear the truth.
+        # Wrappers assert these of their arguments: `x.is_cuda`, `x.device == torch.device("cuda:0")`.
         if getattr(func, "__self__", None) is torch.Tensor.is_cuda:
-            return not sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+            return not asked_by_torch()
+        if func is torch.device and args and _on_cpu(args[0]) == "cpu" and not asked_by_torch():
+            return func("cpu")
         if func is torch.Tensor.to:
             args = tuple(map(_on_cpu, args))
         if kwargs and "device" in kwargs:
             kwargs = {**kwargs, "device": _on_cpu(kwargs["device"])}
+        if kwargs and kwargs.get("pin_memory"):
+            kwargs = {**kwargs, "pin_memory": False}
         return func(*args, **(kwargs or {}))
 
 
@@ -68,12 +76,20 @@ def without_gpu(driver: CompileOnlyDriver | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name, stand_in in stand_ins.items():
             stack.enter_context(mock.patch(name, stand_in))
+        # Triton's tutorials call it on `getattr(torch, device.type)`.
+        stack.enter_context(mock.patch("torch.cpu.set_stream", return_value=None, create=True))
+        stack.enter_context(absent_card(driver))
         stack.enter_context(_Redirect(compiled))
         try:
             yield
-        except (RuntimeError, AssertionError, KeyError) as error:
-            if _ONLY_A_CARD_KNOWS.search(str(error)):
-                raise Skip(
-                    f"it asks for a real GPU: {str(error).splitlines()[0].partition('. ')[0]}"
-                ) from None
+        except (RuntimeError, AssertionError, KeyError, AttributeError, ValueError) as error:
+            if wanted := _card_wanted(error):
+                raise Skip(f"it asks for a real GPU: {wanted}") from None
             raise
+
+
+def _card_wanted(error: Exception) -> str | None:
+    if _ONLY_A_CARD_KNOWS.search(str(error)):
+        return str(error).splitlines()[0].partition(". ")[0]
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    return line if isinstance(error, AssertionError) and _ASSERTS_A_CARD.search(line) else None
