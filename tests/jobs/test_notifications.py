@@ -223,6 +223,21 @@ def test_the_news_waits_for_its_inquiry_and_is_dropped_if_that_refutes_it(
     assert [re.search("confirmed at|too noisy", json.dumps(each))[0] for each in services.slack] == told
 
 
+@on_sqlite
+def test_a_file_that_stops_importing_is_told_of_with_no_inquiry(
+    history, services, tick, client, claim, generate
+):
+    claim(device="Test GPU")
+    history.add(range(2), 1e5)
+    lost = generate.result(benchmark="bench_add", params={}, provider="all", status="error", message="Syntax")
+    history.run(2, lost)
+    tick()
+    assert (["bench_add broke at" in json.dumps(each) for each in services.slack], [*client.jobs()]) == (
+        [True],
+        [],
+    )
+
+
 def test_a_pull_request_has_one_comment_that_is_updated_in_place(
     history, services, tick, client, claim, generate
 ):

@@ -7,6 +7,9 @@ from warpwatch.analysis.kernel_changes import ARROW
 from warpwatch.schema.changes import WORSE, Blame, Change, ChangeKind
 from warpwatch.schema.values import params_label
 
+# The provider of a failure that came before any was named.
+EVERY_PROVIDER = "all"
+
 
 def place_words(blame: Blame) -> str:
     """Such as "at 1a2b3c4", "in the 16 commits 1a2b3c4..5d6e7f8" or "with triton 3.6.0 to 3.9.0"."""
@@ -22,7 +25,8 @@ def place_words(blame: Blame) -> str:
 
 
 def series_words(change: Change) -> str:
-    return " ".join(filter(None, [change.benchmark, params_label(change.params), change.provider]))
+    provider = None if change.provider == EVERY_PROVIDER else change.provider
+    return " ".join(filter(None, [change.benchmark, params_label(change.params), provider]))
 
 
 def effect_words(change: Change) -> str:

@@ -10,6 +10,7 @@ from warpwatch.analysis.causes import PEER
 from warpwatch.analysis.verdicts import threshold_percent
 from warpwatch.jobs.alerting.alerts import add_change, least_change, refresh_alerts
 from warpwatch.jobs.alerting.backlog import Backlog, backlogs
+from warpwatch.jobs.alerting.blackouts import Blackouts, is_blackout
 from warpwatch.jobs.alerting.examination import Amendments, Examination
 from warpwatch.jobs.states import Row
 from warpwatch.schema.config import Config
@@ -67,11 +68,11 @@ class _Look:
     def __init__(self, connection: sa.Connection, config: Config, backlog: Backlog, past: Past) -> None:
         self._connection, self._config, self._backlog, self._past = connection, config, backlog, past
         self._joined, self._results = successors(connection), Results(connection)
+        self._blackouts = Blackouts(connection, past)
 
     def amendments(self) -> Amendments:
         moved, amendments = self._backlog.moved_runs(self._connection, self._past), Amendments()
-        stale = None if moved is None else series_of_runs(self._connection, moved)
-        for track, cases in self._cases(stale).items():
+        for track, cases in self._cases(moved).items():
             slots = self._past.tracks.get(track, [])
             old = {run_id for slot in slots[: -GLANCE // 4] for run_id in slot.run_ids}
             if moved and len(slots) > 2 * GLANCE and moved <= self._past.slots.keys() - old:
@@ -87,11 +88,15 @@ class _Look:
                     each.amend(amendments)
         return amendments
 
-    def _cases(self, stale: set[int] | None) -> dict[tuple[str, str, str], list[Case]]:
+    def _cases(self, moved: set[int] | None) -> dict[tuple[str, str, str], list[Case]]:
         """Those with a stale series, by track. The peer comes first, as a witness for the others."""
         cases, tracks = defaultdict(list), defaultdict(list)
         query = sa.select(series).where(series.c.project_id == self._backlog.project_id)
-        for row in self._connection.execute(query.order_by(series.c.id)):
+        rows, stale = self._connection.execute(query.order_by(series.c.id)).all(), None
+        if moved is not None:
+            stale = series_of_runs(self._connection, moved)
+            stale |= self._blackouts.touched([row.id for row in rows if is_blackout(row)], moved)
+        for row in rows:
             cases[(row.device, row.environment, row.source), row.benchmark, params_key(row.params)].append(
                 row
             )
@@ -125,9 +130,10 @@ class _Look:
                     ranks = (past.slots[each[0]].rank for each in own if each[0] in past.slots)
                     percent = threshold_percent(project, row.benchmark)
                     can_confirm = project and project.confirms and project.can_measure(row.source)
+                    marks = [] if _is_told_by_another(case, row) else marks_of([*inherited, *own], past)
                     examination = Examination(
                         series_id=row.id,
-                        marks=[] if _is_told_by_another(case, row) else marks_of([*inherited, *own], past),
+                        marks=self._blackouts.completed(row, marks) if is_blackout(row) else marks,
                         own_from=min(ranks, default=0) if inherited else 0,
                         peer=examinations[0].marks if examinations and case[0].provider == PEER else [],
                         stored=stored[row.id],

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from warpwatch.jobs.alerting.alerts import least_change
+from warpwatch.jobs.alerting.blackouts import IS_BLACKOUT
 from warpwatch.jobs.budget import seconds_left
 from warpwatch.jobs.queue import enqueue
 from warpwatch.jobs.states import Row
@@ -29,6 +30,8 @@ _WORTH_ASKING = 0.1
 _ASKABLE = CHANGES.where(
     changes.c.evidence != "gone",
     changes.c.kind.in_(WORSE),
+    # Where it works it has no result, which an inquiry would take for a refutation.
+    ~IS_BLACKOUT,
     before.c.sha.is_not(None),
     after.c.sha.is_not(None),
 ).order_by(changes.c.evidence, *WORST_FIRST)
@@ -62,7 +65,7 @@ def ask_again(connection: sa.Connection, config: Config, alert_id: int, project:
     rows = [row for row in theirs if config.projects[project].can_measure(row.source)]
     if not rows:
         raise ConflictError(
-            "only a slowdown or a failure that Warpwatch measured at a commit can be confirmed"
+            "only a provider's slowdown or failure that Warpwatch measured at a commit can be confirmed"
         )
     if not _has_time(connection, config, project):
         raise ConflictError(f"{project} has used up its confirm_minutes in the last 24 hours")
