@@ -51,9 +51,9 @@ class Card:
         return [CALL_MS] * 10
 
     @contextlib.contextmanager
-    def profiled(self, label):
+    def profiled(self, context, label):
         self.log.append(label)
-        yield
+        yield {"hashes": []}
         self.log.append("end")
 
 
@@ -70,6 +70,7 @@ def card():
 def visit(card, monkeypatch):
     """Takes the script's one case through a pass, and gives each line's fields."""
     for owner, name, value in (
+        (torch, "get_device_module", lambda: torch.cuda),
         (torch.cuda, "Event", card.event),
         (torch.cuda, "_sleep", lambda cycles: card.spend("spin", cycles / 2e6)),
         (torch.Tensor, "zero_", lambda tensor: card.spend("flush", FLUSH_MS)),
@@ -83,7 +84,7 @@ def visit(card, monkeypatch):
     ):
         monkeypatch.setattr(owner, name, value)
     hooks, machine, file = Hooks(has_gpu=True), Machine("cpu"), Path(__file__).resolve()
-    vars(machine).update(has_gpu=True, synchronize=tuple, cache_bytes=4)
+    vars(machine).update(has_gpu=True, nvidia=True, synchronize=tuple, cache_bytes=4)
     exec(SCRIPT, {"__file__": __file__, "card": card})
     (spec,) = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
 

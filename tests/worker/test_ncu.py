@@ -107,6 +107,9 @@ for name, kernels in providers.items():
                 sys.exit(1)
             hashes = ["other" if name == "retuned" else each["binary_hash"] for each in kernels]
             fields = {"status": "profiled", "hashes": hashes}
+            if plan.get("traced"):
+                seen = [{"name": "add", "registers": 1}] if kernels else [{"name": "gemm", "registers": 168}]
+                fields["kernels"] = [each | {"launches": 1} for each in seen]
         send("result", case="add", provider=name, fields=fields)
 send("done")
 """
@@ -171,6 +174,16 @@ def test_each_result_gets_the_counters_of_its_own_range(counted, one):
 def test_without_ncu_the_run_goes_on_and_says_so(counted):
     assert counted(None).notes == [
         "No counters: Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."
+    ]
+
+
+@pytest.mark.parametrize("written", [None, DENIED])
+def test_without_counters_the_kernels_that_are_not_tritons_are_still_named(counted, one, written):
+    run = counted(written)
+    kernels = [kernel for provider in ("triton", "torch") for kernel in one(run, "add", provider).kernels]
+    assert [(each.name, each.registers, each.counters) for each in kernels] == [
+        ("add", 26, {}),
+        ("gemm", 168, {}),
     ]
 
 

@@ -66,3 +66,24 @@ def test_another_process_on_the_card_is_flagged(measured, one):
         result = one(measured("on_gpu.py", device="gpu", expression="earlier"), "earlier", "triton")
     assert (result.status, result.clocks.other_processes) == ("ok", 1)
     assert "contended" in result.flags
+
+
+def test_without_ncu_a_librarys_kernel_still_gets_its_name_and_resources(measured, one, monkeypatch):
+    counted = one(measured("library.py", device="gpu", counters=True), "product", "torch")
+    monkeypatch.setattr("warpwatch.worker.followups.find_ncu", lambda: None)
+    traced = one(measured("library.py", device="gpu", counters=True), "product", "torch")
+    assert traced.kernels[-1].registers > 0
+    assert traced.kernels[-1].counters == {}
+    fields = {"name", "grid", "warps", "registers", "shared_bytes"}
+    assert traced.kernels[-1].model_dump(include=fields) == counted.kernels[-1].model_dump(include=fields)
+
+
+def test_another_makers_card_is_timed_with_events_and_has_no_counters(measured, one, monkeypatch, tmp_path):
+    # ROCm's torch has the same calls as CUDA's, and differs by this version.
+    (tmp_path / "sitecustomize.py").write_text("import torch; torch.version.hip = '7.0'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    run = measured("library.py", device="gpu", counters=True)
+    result = one(run, "product", "torch")
+    assert (result.status, result.method, result.clocks, result.kernels) == ("ok", "events", None, [])
+    assert (run.machine.arch, run.software["hip"]) == (None, "7.0")
+    assert "no NVIDIA card" in run.notes[0]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import torch
 
+from warpwatch.bench.accelerator import runtime
 from warpwatch.bench.cases import CaseSpec
 from warpwatch.bench.declare import Benchmark, Case
 
 
 def _copy(device: torch.device) -> Case:
     # A gibibyte each way where the card has room: long enough that a launch's ramp does not show.
-    room = torch.cuda.get_device_properties(device).total_memory // 16 if device.type == "cuda" else 2**27
+    room = 2**27 if device.type == "cpu" else runtime().get_device_properties(device).total_memory // 16
     n = min(2**30, room) // 4
-    if device.type != "cuda":
+    if device.type == "cpu":
         # Into pages that are mapped already: a new tensor of this size would time the system's page faults.
         target = torch.zeros(n)
         return Case(inputs=lambda: (torch.randn(n),), providers={"memcpy": target.copy_}, bytes=2 * n * 4)
@@ -25,7 +26,7 @@ def _copy(device: torch.device) -> Case:
 
 
 def _matmul(device: torch.device) -> Case:
-    size, dtype = (8192, torch.bfloat16) if device.type == "cuda" else (1024, torch.float32)
+    size, dtype = (1024, torch.float32) if device.type == "cpu" else (8192, torch.bfloat16)
     return Case(
         inputs=lambda: [torch.randn(size, size, device=device, dtype=dtype) for _ in range(2)],
         providers={"library": lambda a, b: a @ b.T},

@@ -54,7 +54,8 @@ def main() -> None:
         Redirect(*map(Path, plan["copy_of"])).install()
     sys.path[1:1] = plan["import_roots"]
     software = package_versions(plan["packages"]) | machine.software()
-    channel.send("hello", machine=machine.document, software=software, gpu=machine.has_gpu, notes=notes)
+    kind = {"gpu": machine.has_gpu, "foreign": machine.has_gpu and not machine.nvidia}
+    channel.send("hello", machine=machine.document, software=software, notes=notes, **kind)
 
     files = {file: has_reports(file) for file in benchmark_files(plan["paths"])}
     if plan["pass"] == "interpret":
@@ -148,7 +149,7 @@ def _visit(context: Context, spec: CaseSpec) -> None:
 
 def _fields(context: Context, case: Case, name: str) -> dict[str, Any]:
     """What even a failed result carries, so that it falls in the series that it interrupts."""
-    on_gpu = "graph" if case.provider(name).graph else "events"
+    on_gpu = "graph" if case.provider(name).graph and context.machine.nvidia else "events"
     return {
         "bytes": None if case.bytes is None else round(case.bytes),
         "flops": None if case.flops is None else round(case.flops),

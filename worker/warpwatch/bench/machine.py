@@ -12,7 +12,11 @@ from typing import Any
 import torch
 import triton
 
+from warpwatch.bench.accelerator import is_nvidia, runtime
 from warpwatch.bench.sensors import Sensors
+
+# Other makers' cards have caches beyond the L2 that torch reports. This covers AMD's, the largest.
+FOREIGN_CACHE_BYTES = 256 * 2**20
 
 
 class NoGpu(Exception):
@@ -22,46 +26,51 @@ class NoGpu(Exception):
 class Machine:
     def __init__(self, wanted: str) -> None:
         """wanted is gpu, cpu or auto. A GPU that is there but unusable is never passed over in silence."""
-        self.has_gpu = wanted != "cpu" and torch.cuda.is_available()
+        found = None if wanted == "cpu" else torch.accelerator.current_accelerator(check_available=True)
+        self.has_gpu = found is not None
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
         expected = wanted == "gpu" or (wanted == "auto" and Path("/dev/nvidiactl").exists() and not hidden)
         if expected and not self.has_gpu:
             raise NoGpu(
                 f"torch {torch.__version__} finds no GPU: {_why_no_gpu()}. --device cpu runs without one"
             )
-        self.device = torch.device("cuda", 0) if self.has_gpu else torch.device("cpu")
+        self.device = torch.device(found.type, 0) if found else torch.device("cpu")
+        self.nvidia = is_nvidia(self.device)
         self.document: dict[str, Any] = {"name": platform.node() or None}
-        if self.has_gpu:
-            card = torch.cuda.get_device_properties(0)
-            self.sensors = Sensors(f"GPU-{card.uuid}")
-            self.cache_bytes = int(card.L2_cache_size)
-            self.document |= {
-                "device": card.name,
-                "arch": f"sm_{card.major}{card.minor}",
-                "sm_count": card.multi_processor_count,
-                "l2_bytes": self.cache_bytes,
-                "memory_bytes": card.total_memory,
-                **self.sensors.limits(),
-            }
-            _use_blocking_stream(self.device)
-        else:
+        if not self.has_gpu:
             self.sensors = Sensors(None)
             self.cache_bytes = _last_level_cache_bytes()
             self.document["device"] = _cpu_name()
+            return
+        card = runtime().get_device_properties(0)
+        self.sensors = Sensors(f"GPU-{card.uuid}" if self.nvidia else None)
+        self.document |= {"device": card.name, "memory_bytes": card.total_memory}
+        if not self.nvidia:
+            self.cache_bytes = FOREIGN_CACHE_BYTES
+            return
+        self.cache_bytes = int(card.L2_cache_size)
+        self.document |= {
+            "arch": f"sm_{card.major}{card.minor}",
+            "sm_count": card.multi_processor_count,
+            "l2_bytes": self.cache_bytes,
+            **self.sensors.limits(),
+        }
+        _use_blocking_stream(self.device)
 
     def software(self) -> dict[str, str]:
-        versions = {
+        versions: dict[str, object] = {
             "triton": triton.__version__,
             "torch": torch.__version__,
             "python": platform.python_version(),
         }
         if self.has_gpu:
-            versions |= {"cuda": torch.version.cuda, "driver": self.document.get("driver")}
+            versions |= {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu")}
+            versions["driver"] = self.document.get("driver")
         return {name: str(version) for name, version in versions.items() if version}
 
     def synchronize(self) -> None:
         if self.has_gpu:
-            torch.cuda.synchronize()
+            runtime().synchronize()
 
     def usable(self) -> bool:
         """After an illegal access, every CUDA call in the process fails."""
@@ -73,12 +82,12 @@ class Machine:
 
     def release_memory(self) -> None:
         if self.has_gpu:
-            torch.cuda.empty_cache()
+            runtime().empty_cache()
 
     def free_bytes(self) -> int:
         self.release_memory()
         if self.has_gpu:
-            return int(torch.cuda.mem_get_info()[0])
+            return int(runtime().mem_get_info()[0])
         available = re.search(r"MemAvailable:\s+(\d+) kB", _read("/proc/meminfo"))
         return int(available[1]) * 1024 if available else 2**30
 

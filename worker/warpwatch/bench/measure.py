@@ -98,7 +98,7 @@ class _Race:
         obstacle = self._context.plan["uncapturable"].get(name)
         if entrant.synchronizes:
             obstacle = "it waits for the GPU, so the time includes the host's work"
-        if provider.graph and obstacle is None:
+        if provider.graph and self._context.machine.nvidia and obstacle is None:
             try:
                 timer = GraphTimer(self._stage, calls, entrant.call_ns)
             except CaptureBroke as error:

@@ -1,17 +1,15 @@
-"""The passes that come back to a measured case: under Nsight Compute, and in Triton's interpreter."""
+"""The passes that come back to a measured case: under a profiler, and in Triton's interpreter."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import torch
 
 from warpwatch.bench.calls import Call
 from warpwatch.bench.context import Context
 from warpwatch.bench.declare import Case
+from warpwatch.bench.profilers import profiled
 from warpwatch.bench.trial import Trial, seeded_inputs
 
 
@@ -26,23 +24,9 @@ def profile(context: Context, key: str, case: Case, names: Sequence[str]) -> Non
             call.reset()
             call.run()
             call.reset()
-            with context.launches.recording() as kernels, profiled(wanted["range"]):
+            with profiled(context, wanted["range"]) as fields:
                 call.run()
-            context.report(key, name, status="profiled", hashes=[kernel["binary_hash"] for kernel in kernels])
-
-
-@contextlib.contextmanager
-def profiled(label: str) -> Iterator[None]:
-    torch.cuda.synchronize()
-    torch.cuda.profiler.start()
-    # A range with a start and an end covers every thread, and autograd launches from one of its own.
-    span = torch.cuda.nvtx.range_start(label)
-    try:
-        yield
-        torch.cuda.synchronize()
-    finally:
-        torch.cuda.nvtx.range_end(span)
-        torch.cuda.profiler.stop()
+            context.report(key, name, status="profiled", **fields)
 
 
 @functools.cache

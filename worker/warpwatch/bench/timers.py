@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from warpwatch.bench.accelerator import runtime, spin
 from warpwatch.bench.calls import Call
 from warpwatch.bench.rotation import CACHES_A_TURN, Rotation
 
@@ -27,8 +28,8 @@ class CaptureBroke(Exception):
 
 def device_time_ns(work: Callable[[], object], host_ns: float = 0) -> float:
     """The GPU's time for some work, without the host's time to launch it, which is about host_ns."""
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(int(min(LEAD_IN_NS + 1.5 * host_ns, LONGEST_LEAD_IN_NS) * CYCLES_A_NS))
+    start, end = (runtime().Event(enable_timing=True) for _ in range(2))
+    spin(min(LEAD_IN_NS + 1.5 * host_ns, LONGEST_LEAD_IN_NS) * CYCLES_A_NS)
     start.record()
     work()
     end.record()

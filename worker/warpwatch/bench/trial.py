@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from warpwatch.bench.accelerator import runtime, warning_of_waits
 from warpwatch.bench.calls import Call, Inputs, refuse_changed_inputs
 from warpwatch.bench.check import Wrong, compare
 from warpwatch.bench.context import Context, out_of_memory
@@ -122,15 +123,12 @@ def observed(context: Context, entrant: Entrant) -> Iterator[None]:
         with poisoned_heap():
             yield
         return
-    torch.cuda.synchronize()
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
+    runtime().synchronize()
+    runtime().reset_peak_memory_stats()
+    before = runtime().memory_allocated()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        torch.cuda.set_sync_debug_mode("warn")
-        try:
+        with warning_of_waits():
             yield
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
     entrant.synchronizes = any("called a synchronizing" in str(warning.message) for warning in caught)
-    entrant.fields["peak_memory_bytes"] = torch.cuda.max_memory_allocated() - before
+    entrant.fields["peak_memory_bytes"] = runtime().max_memory_allocated() - before

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from warpwatch.worker.locks import held
 from warpwatch.worker.processes import outside_variables
 
 _PROBE_S = 120
+# For another maker's card, which NVIDIA's driver knows nothing of.
+_ASK_TORCH = "import torch; print(torch.get_device_module().get_device_name(0))"
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,14 @@ def gpu_is_expected(wanted: str) -> bool:
 
 def worker_card(wanted: str) -> Card:
     """A worker that was meant to have a GPU never measures the CPU in its place."""
-    if (card := find_card(wanted)).absent and gpu_is_expected(wanted):
-        raise WarpwatchError(f"this worker is meant to have a GPU, but {card.absent}")
-    return card
+    if not (card := find_card(wanted)).absent or not gpu_is_expected(wanted):
+        return card
+    with suppress(subprocess.SubprocessError):
+        command = [sys.executable, "-c", _ASK_TORCH]
+        done = subprocess.run(command, capture_output=True, timeout=_PROBE_S, env=outside_variables())
+        if done.returncode == 0:
+            return Card(name=done.stdout.decode(errors="replace").splitlines()[-1])
+    raise WarpwatchError(f"this worker is meant to have a GPU, but {card.absent}")
 
 
 def holding(

@@ -1,5 +1,6 @@
 """The passes that add to timed results: counters on a GPU, the interpreter's check without one."""
 
+import contextlib
 import math
 import re
 import tempfile
@@ -55,27 +56,47 @@ class Followups:
         """Adds counters to each timed result, and returns what the run should note."""
         if not (chosen := list(self._results("ok"))):
             return []
-        if (program := find_ncu()) is None:
-            return ["No counters: Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."]
         plan, notes = self._plan("profile", chosen), []
+        if (program := find_ncu()) is None:
+            self._trace(plan, chosen)
+            return ["No counters: Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."]
         ranges, ledger, failure = self._profile(program, plan, ncu.COUNTERS)
         if not ranges and "metric" in (failure or "").lower():
             notes.append(f"Fewer counters were taken: {failure}")
             ranges, ledger, failure = self._profile(program, plan, ncu.ESSENTIAL)
         if not ranges:
+            self._trace(plan, chosen)
             return [f"No counters: {failure or 'Nsight Compute saw no kernel'}"]
         for key, provider, fields in chosen:
             outcome = _outcome(ledger, key, provider)
             profiled = ranges.get(plan["only"][key][provider]["range"])
             if outcome.get("status") != "profiled" or not profiled:
                 fields["notes"].append(f"No counters: {outcome.get('message') or failure or 'no kernel ran'}")
-            elif outcome["hashes"] != [kernel["binary_hash"] for kernel in fields["kernels"]]:
+            elif not _ran_the_same(outcome, fields):
                 fields["notes"].append(
                     "No counters: under the profiler it ran other kernels than were timed."
                 )
             else:
-                fields["kernels"] = with_counters(fields["kernels"], profiled)
+                fields["kernels"] = _merged(fields["kernels"], [each.fields() for each in profiled])
         return notes
+
+    def _trace(self, plan: Fields, chosen: list[tuple[str, str, Fields]]) -> None:
+        """Where there are no counters, torch's profiler still names the kernels that are not Triton's."""
+        ledger = Ledger()
+        if not self.launcher.stop.is_set():
+            with contextlib.suppress(WarpwatchError):
+                run_pass(
+                    self.launcher,
+                    plan | {"traced": True},
+                    ledger,
+                    phase="Naming kernels",
+                    progress=self.progress,
+                    timeout_s=self.timeout_s,
+                )
+        for key, provider, fields in chosen:
+            outcome = _outcome(ledger, key, provider)
+            if outcome.get("status") == "profiled" and _ran_the_same(outcome, fields):
+                fields["kernels"] = _merged(fields["kernels"], outcome["kernels"])
 
     def _profile(
         self, program: str, plan: Fields, counters: Sequence[str]
@@ -164,22 +185,18 @@ def _outcome(ledger: Ledger, key: str, provider: str) -> Fields:
     return (entry.results.get(provider) or entry.failure or {}) if entry else {}
 
 
-def with_counters(recorded: list[Fields], profiled: list[ncu.Profiled]) -> list[Fields]:
+def _ran_the_same(outcome: Fields, timed: Fields) -> bool:
+    return bool(outcome["hashes"] == [kernel["binary_hash"] for kernel in timed["kernels"]])
+
+
+def _merged(recorded: list[Fields], profiled: list[Fields]) -> list[Fields]:
     """The profiler's kernels in their order, with what Triton told of those that are its own."""
     unmatched, kernels = list(recorded), []
-    for each in profiled:
-        known = next((kernel for kernel in unmatched if kernel["name"] == each.name), None)
+    for seen in profiled:
+        known = next((kernel for kernel in unmatched if kernel["name"] == seen["name"]), None)
         if known is not None:
             unmatched.remove(known)
-        shared = [each.first(metric) for metric in ncu.SHARED]
-        seen = {
-            "name": each.name,
-            "grid": each.grid,
-            "warps": math.ceil(each.threads / 32),
-            "registers": each.first(ncu.REGISTERS),
-            "shared_bytes": None if None in shared else sum(filter(None, shared)),
-        }
-        kernels.append(seen | (known or {}) | {"launches": len(each.launches), "counters": each.counters()})
+        kernels.append(seen | (known or {}) | {"launches": seen["launches"]})
     return kernels + unmatched
 
 

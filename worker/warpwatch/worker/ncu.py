@@ -95,6 +95,18 @@ class Profiled:
                 pooled[name] = sum(values) if name.endswith(".sum") or name in SECTORS else round(mean, 2)
         return pooled
 
+    def fields(self) -> dict[str, object]:
+        shared = [self.first(metric) for metric in SHARED]
+        return {
+            "name": self.name,
+            "grid": self.grid,
+            "warps": math.ceil(self.threads / 32),
+            "registers": self.first(REGISTERS),
+            "shared_bytes": None if None in shared else sum(filter(None, shared)),
+            "launches": len(self.launches),
+            "counters": self.counters(),
+        }
+
 
 def read_report(report: str) -> dict[str, list[Profiled]]:
     """Kernels in launch order, by the range that they ran in."""

@@ -104,6 +104,8 @@ def _take_passes(
             f"No GPU: torch was timed on the CPU, and Triton kernels were compiled for {request.target}."
         )
         followups.interpret()
+    elif ledger.hello.get("foreign"):
+        notes.append("This is no NVIDIA card: it was timed with events, and has no counters or clocks.")
     elif request.counters and complete:
         notes += followups.count()
 

@@ -10,6 +10,7 @@ import math
 
 import torch
 
+from warpwatch.bench.accelerator import runtime, spin
 from warpwatch.bench.adopted.hooks import Timed
 from warpwatch.bench.machine import Machine
 from warpwatch.bench.rotation import CACHES_A_TURN
@@ -58,13 +59,13 @@ def by_events(timed: Timed, machine: Machine, *, flush: bool, synchronizes: bool
     # Where Python is the slower of the two, the GPU spins ahead of each call, or Python would be timed.
     spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
     count = _calls(timed.rep_ms, each_ns + spin_ns, FEWEST_CALLS)
-    spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+    spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
     for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
         flushed_call()
     for start, end in spans:
         timed.reset()
         if spin_ns:
-            torch.cuda._sleep(int(spin_ns * CYCLES_A_NS))
+            spin(spin_ns * CYCLES_A_NS)
         evictor.zero_()
         start.record()
         timed.function()

@@ -24,7 +24,7 @@ from warpwatch.bench.cases import CaseSpec
 from warpwatch.bench.context import Context
 from warpwatch.bench.declare import Skip
 from warpwatch.bench.measure import timing_flags
-from warpwatch.bench.revisit import profiled
+from warpwatch.bench.profilers import profiled
 from warpwatch.bench.timers import CaptureBroke
 from warpwatch.bench.trial import Entrant, observed
 
@@ -61,7 +61,8 @@ def _expected_way(context: Context, benchmark: Adopted) -> Fields:
     if not context.machine.has_gpu:
         return {"method": "wall", "cache": "warm"}
     in_graph = b"do_bench_cudagraph(" in benchmark.file.read_bytes()
-    return {"method": "graph", "cache": "warm"} if in_graph else {"method": "events", "cache": "cold"}
+    method = "graph" if context.machine.nvidia else "events"
+    return {"method": method, "cache": "warm"} if in_graph else {"method": "events", "cache": "cold"}
 
 
 class _Visit:
@@ -172,7 +173,7 @@ class _Visit:
             notes.append("It waits for the GPU, so the time includes the host's work.")
         elif obstacle and not flush:
             notes.append(f"Timed with events: {obstacle}.")
-        elif not flush:
+        elif context.machine.nvidia and not flush:
             fields["method"] = "graph"
             try:
                 return sampling.by_graph(timed, context.machine)
@@ -185,23 +186,23 @@ class _Visit:
         context, key = self._context, self._spec.key
         wanted = context.plan["only"][key][self._name]
         context.launches.pin(wanted["autotune"])
-        hashes: list[list[str] | None] = []
+        calls: list[Fields | None] = []
 
         def count(timed: Timed) -> float:
             timed.reset()
             timed.function()
-            hashes.append(None)
-            if len(hashes) - 1 == wanted["origin"]["call"]:
+            calls.append(None)
+            if len(calls) - 1 == wanted["origin"]["call"]:
                 timed.reset()
-                with context.launches.recording() as kernels, profiled(wanted["range"]):
+                with profiled(context, wanted["range"]) as fields:
                     timed.function()
-                hashes[-1] = [kernel["binary_hash"] for kernel in kernels]
+                calls[-1] = fields
             return UNIT_TIME_MS
 
         self._call_function(count)
-        if (counted := next((each for each in hashes if each is not None), None)) is None:
+        if (counted := next((each for each in calls if each is not None), None)) is None:
             raise self._error or Skip("under the profiler the function did not make the call that was timed")
-        context.report(key, self._name, status="profiled", hashes=counted)
+        context.report(key, self._name, status="profiled", **counted)
 
 
 def _first_figure(returned: Any) -> float | None:
