@@ -1,6 +1,7 @@
 """Google Benchmark, nvbench, pytest-benchmark, and run documents."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -126,3 +127,12 @@ def test_run_documents_come_in_lists_and_in_lines(read):
 
 def test_a_faulty_run_document_names_the_field(read):
     assert "results[0].samples_ns[1]" in read.error(read.content("run.json").replace("1300", "-1"))
+
+
+@pytest.mark.parametrize(
+    ("name", "date"), [("gbench.json", r'"date": "[^"]*"'), ("pytest_benchmark.json", r'"datetime": "[^"]*"')]
+)
+def test_a_date_that_reads_two_ways_is_not_used_and_the_run_says_so(read, name, date):
+    content = re.sub(date, date.replace('[^"]*', "01/03/2026 12:00"), read.content(name))
+    assert "'01/03/2026 12:00', is ambiguous" in read.text(content)[0].notes[0]
+    assert read.file(name)[0].notes == []

@@ -27,6 +27,7 @@ ANY_FILE = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "output above": lambda text: f'Results, "March\n\n\x1b[32mdone\x1b[0m: 3 steps, 1.5 s\n{text}',
     "fence": lambda text: f"```\n{text}```\n",
+    "folded in a comment": lambda text: f"<details>\n\n```\n{text}```\n\n</details>\n",
 }
 
 

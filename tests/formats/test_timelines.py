@@ -122,14 +122,6 @@ def test_an_old_nsys_summary_has_one_unit_and_no_median(read):
     assert (result.benchmark, result.time_ns) == ("f(int, int)", 10_000)
 
 
-def test_an_nsys_summary_whose_shares_fall_short_says_so(read):
-    head = "".join(read.content("nsys_summary.csv").splitlines(keepends=True)[:2])
-    assert read.text(head)[0].notes == [
-        "Rows of the report are missing: the kernels' shares add up to 75.0%."
-    ]
-    assert "line 2: the file is cut short" in read.error(head.rstrip())
-
-
 def test_another_nsys_report_is_refused_with_advice(read):
     report = "Time (%),Total Time (ns),Num Calls,Avg (ns),Name\n100.0,10,1,10.0,cudaMalloc\n"
     assert "lists no kernels" in read.error(report)
@@ -142,3 +134,8 @@ def test_an_nsys_trace(read):
         ("scale", 5000, 1),
         ("[CUDA memcpy Host-to-Device]", 4000, 0),
     ]
+
+
+def test_any_figure_of_a_trace_tells_what_a_point_means(read):
+    trace = "Duration (ns);CorrId;GrdX;Bytes (MB);Name\n4.000;1;;0,040;[CUDA memset]\n"
+    assert read.results(trace)[0].time_ns == 4000

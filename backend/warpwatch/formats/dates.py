@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from warpwatch.formats.errors import quoted
+
 _MONTHS = [
     "january",
     "february",
@@ -25,6 +27,15 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b")
+
+
+def unread(text: str | None) -> list[str]:
+    """A run's note on a date that its file gives in a form that cannot be trusted."""
+    if not text or parse_date(text):
+        return []
+    return [
+        f"The file's date, {quoted(text)}, is ambiguous or unreadable and was not used. --date gives one."
+    ]
 
 
 def parse_date(text: str, day_first: bool | None = None) -> datetime | None:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from warpwatch.formats import units
-from warpwatch.formats.dates import parse_date
+from warpwatch.formats.dates import parse_date, unread
 from warpwatch.formats.drafts import Draft, checked, short_name
 from warpwatch.formats.errors import quoted
 from warpwatch.formats.options import Options
@@ -58,7 +58,8 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
     context = file.context or _Context()
     rows = [row.model_copy(update={"line": None}) for row in file.benchmarks]
     machine = {"name": context.host_name or None}
-    return [Draft(TOOL, _results(source, rows, options), None, machine, parse_date(context.date or ""))]
+    date, notes = parse_date(context.date or ""), [] if options.date else unread(context.date)
+    return [Draft(TOOL, _results(source, rows, options), None, machine, date, notes=notes)]
 
 
 def read(source: Source, options: Options) -> list[Draft]:

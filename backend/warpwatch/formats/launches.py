@@ -1,6 +1,7 @@
 """A profiler's launches as results: numbered in the file's order, or pooled."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from warpwatch.formats.drafts import checked, short_name
@@ -19,10 +20,15 @@ class Launch:
     kernel: Kernel
     time_ns: float | None
     params: dict[str, Scalar] = field(default_factory=dict)
+    # Reads the kernel's counters, where that is left until the launch is known to be shown.
+    in_full: Callable[[], Kernel] | None = None
 
     @property
     def identity(self) -> tuple[str, str]:
         return self.kernel.name, params_key(self.params)
+
+    def whole_kernel(self) -> Kernel:
+        return self.in_full() if self.in_full else self.kernel
 
 
 def numbered(source: Source, launches: list[Launch]) -> list[Result]:
@@ -58,5 +64,5 @@ def _result(source: Source, shown: Launch, params: dict[str, Scalar], launches: 
             params=params,
             status="ok" if samples_ns else "profiled",
             samples_ns=samples_ns,
-            kernels=[shown.kernel],
+            kernels=[shown.whole_kernel()],
         )

@@ -24,6 +24,7 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 from warpwatch.formats import units
 from warpwatch.formats.drafts import Draft, checked, short_name
@@ -171,22 +172,27 @@ def read_tasks(table: Table, options: Options, notes: list[str] | None) -> list[
     numerals = table.numerals(columns, options)
     name_column = table.column("Op Name", "Name", "Kernel Name")
     axes = {param: table.column(*names) for param, names in _PARAMS.items()}
+    timed = {index: column for index, column in columns.items() if column[0] == DURATION}
+
+    def kernel(row: Row) -> Kernel:
+        counters = read_counters(table, row, columns, numerals)
+        blocks = counters.get("block_dim", 0)
+        grid = [round(blocks)] if 0 < blocks < 2**63 else None
+        return Kernel(name=storable_text(row.get(name_column)), launches=1, grid=grid, counters=counters)
+
+    # A timeline has few kernels and many launches, and pooling keeps the counters of one launch in a group.
+    named: dict[str, Kernel] = {}
     launches = []
     for row in table.whole_rows(notes=notes):
-        if not row.get(name_column):
+        if not (name := row.get(name_column)):
             raise table.error(row, "the task has no name")
-        counters = read_counters(table, row, columns, numerals)
+        if name not in named:
+            with checked(table.source, row.line):
+                named[name] = Kernel(name=storable_text(name))
         cells = {param: row.get(column).strip('"') for param, column in axes.items()}
         params: dict[str, Scalar] = {
             param: short_name(cell) for param, cell in cells.items() if not is_blank(cell)
         }
-        blocks = counters.get("block_dim", 0)
-        with checked(table.source, row.line):
-            kernel = Kernel(
-                name=storable_text(row.get(name_column)),
-                launches=1,
-                grid=[round(blocks)] if 0 < blocks < 2**63 else None,
-                counters=counters,
-            )
-        launches.append(Launch(row.line, kernel, counters.get(DURATION), params))
+        time_ns = read_counters(table, row, timed, numerals).get(DURATION)
+        launches.append(Launch(row.line, named[name], time_ns, params, partial(kernel, row)))
     return launches

@@ -7,6 +7,7 @@ their counters becomes the mean over the cores that have it, spelled as in ``msp
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePath
 from statistics import fmean
 
@@ -46,8 +47,10 @@ def read_folder(sources: Iterable[Source], options: Options) -> list[Draft]:
         if len(launches) != 1:
             cause = f"its folder must name one operator, as OpBasicInfo.csv does, and names {len(launches)}"
             raise last.error(None, cause)
-        launches[0].kernel.counters |= _over_cores(cores, options)
-        operators += launches
+        with checked(tasks[0].source, launches[0].line):
+            kernel = launches[0].whole_kernel()
+        kernel.counters |= _over_cores(cores, options)
+        operators.append(replace(launches[0], kernel=kernel, in_full=None))
     return drafts + (msprof.drafts(last, operators, options, []) if last else [])
 
 

@@ -2,8 +2,10 @@
 
 from warpwatch.formats import msprof, units
 from warpwatch.formats.drafts import Draft, checked
+from warpwatch.formats.errors import quoted
 from warpwatch.formats.launches import CALLS, TOTAL_TIME, Launch, numbered
 from warpwatch.formats.options import Options
+from warpwatch.formats.percentages import refuse_missing_rows
 from warpwatch.formats.source import Source
 from warpwatch.formats.table import Table, find_tables
 from warpwatch.schema.run import Kernel
@@ -26,9 +28,13 @@ def _types(table: Table, options: Options) -> list[Launch]:
     launches = []
     for row in table.whole_rows():
         calls = max(1.0, float(numerals.read(row.get(count), row.line, "Count") or 1))
-        total_ns = float((numerals.read(row.get(total), row.line, "Total Time") or 0) * factor)
+        if (time := numerals.read(row.get(total), row.line, "Total Time")) is None:
+            raise table.error(row, f"{quoted(row.get(name))} has no Total Time")
+        total_ns = float(time * factor)
         params: dict[str, Scalar] = {"core": row.get(core)}
         with checked(table.source, row.line):
             kernel = Kernel(name=row.get(name), launches=1, counters={CALLS: calls, TOTAL_TIME: total_ns})
         launches.append(Launch(row.line, kernel, total_ns / calls, params))
+    totals = [each.kernel.counters[TOTAL_TIME] for each in launches]
+    refuse_missing_rows(table, table.column("Ratio(%)", "Total Time Ratio(%)"), totals, numerals, options)
     return launches

@@ -15,7 +15,7 @@ from warpwatch.formats.drafts import Draft, checked
 from warpwatch.formats.errors import quoted
 from warpwatch.formats.launches import CALLS, TOTAL_TIME, Launch, numbered
 from warpwatch.formats.ncu_metrics import DURATION, metric_name
-from warpwatch.formats.ncu_records import DATES, NAMES, Reading, Record
+from warpwatch.formats.ncu_records import DATES, NAMES, Reading, Record, refuse_absent
 from warpwatch.formats.ncu_rules import rule_counters
 from warpwatch.formats.numerals import Numerals, is_blank, readings
 from warpwatch.formats.options import Options
@@ -39,7 +39,10 @@ def read(source: Source, options: Options) -> list[Draft]:
     records, separator = ncu_layouts.find_records(source)
     if not records:
         records, separator = ncu_text.find_records(source), ","
-    if records and not any(record.readings for record in records):
+    if not records:
+        return []
+    refuse_absent(source, records)
+    if not any(record.readings for record in records):
         raise source.error(records[0].line, "no launch has a metric, such as gpu__time_duration.sum")
     numerals = Numerals(
         source,

@@ -15,12 +15,15 @@ _RULER = re.compile(r" *-{3,}( -{3,}){2,4} *")
 def find_records(source: Source) -> list[Record]:
     records: list[Record] = []
     starts: list[int] = []
+    last = source.text.rstrip().count("\n") + 1
     for number, line in enumerate(source.lines if _MARK.search(source.text) else [], 1):
         if mark := _MARK.search(line):
             records.append(Record(number, _facts(line[: mark.start()].strip(), line[mark.start() :])))
             starts = []
         elif _RULER.fullmatch(line):
             starts = [dashes.start() for dashes in re.finditer("-+", line)]
+        elif records and number == last and line.lstrip().startswith("Section:"):
+            raise source.error(number, "the file is cut short: the section has no table")
         elif not line.strip() or re.match(r" *(Section:|==)", line):
             starts = []
         elif records and re.match(r" *(INF|OPT|WRN|ERR) ", line):
@@ -29,7 +32,7 @@ def find_records(source: Source) -> list[Record]:
         elif records and records[-1].advice and not starts:
             records[-1].advice[-1] += f" {line.strip()}"
         elif records and starts and all(line[start - 1 : start] == " " for start in starts[1:]):
-            if number == len(source.lines):
+            if number == last:
                 raise source.error(number, "the file is cut short: a table of metrics does not end")
             label, unit, *_, value = (
                 line[start:end].strip() for start, end in pairwise([0, *starts[1:], None])

@@ -16,6 +16,7 @@ from warpwatch.formats.drafts import Draft, checked
 from warpwatch.formats.errors import quoted
 from warpwatch.formats.launches import CALLS, TOTAL_TIME, Launch, numbered, pooled
 from warpwatch.formats.options import Options
+from warpwatch.formats.percentages import refuse_missing_rows
 from warpwatch.formats.source import Source
 from warpwatch.formats.table import Row, Table, find_tables, key
 from warpwatch.schema.run import Kernel
@@ -108,9 +109,15 @@ def _named_rows(table: Table) -> Iterator[tuple[Row, str]]:
         unended = row.line == len(table.source.lines) and not text.endswith(
             ("\N{HORIZONTAL ELLIPSIS}", "...")
         )
-        if not text or (unended and (text.count("(") > text.count(")") or text.count("<") > text.count(">"))):
+        if not text or (unended and _is_cut(text, {other.get(name) for other in table.rows[:-1]})):
             raise table.error(row, "the file is cut short, or the kernel has no name")
         yield row, storable_text(text)
+
+
+def _is_cut(name: str, earlier: set[str]) -> bool:
+    if any(name.count(opening) > name.count(closing) for opening, closing in ("()", "<>", "[]")):
+        return True
+    return name not in earlier and any(other.startswith(name) for other in earlier)
 
 
 def _summary(table: Table, options: Options) -> Draft:
@@ -124,25 +131,19 @@ def _summary(table: Table, options: Options) -> Draft:
     numerals = table.numerals(
         [instances, share, *(index for index, _ in columns.values())], options, grouped=True
     )
-    launches, percent = [], Decimal(0)
+    launches = []
     for row, name in _named_rows(table):
         counters = {CALLS: max(1.0, float(numerals.read(row.get(instances), row.line, "Instances") or 1))}
         for counter, (index, _) in columns.items():
             if (number := numerals.read(row.get(index), row.line, table.header.cells[index])) is not None:
                 counters[counter] = float(number * factors[counter])
-        percent += numerals.read(row.get(share).removesuffix("%").strip(), row.line, "Time (%)") or 0
         mean = counters.get("mean_time") or counters.get(TOTAL_TIME, 0) / counters[CALLS]
         time_ns = counters.pop("median_time", None) or mean
         grid, block = (_sizes(row.get(table.column(heading))) for heading in ("GridXYZ", "BlockXYZ"))
         launches.append(_launch(table, row, time_ns, name, grid, block, counters=counters))
-    notes = []
-    # Each share is rounded to a tenth.
-    if share is not None and percent < 99 - Decimal("0.05") * len(launches):
-        missing = f"the kernels' shares add up to {percent}%"
-        if table.rows[-1].line == len(table.source.lines):
-            raise table.error(table.rows[-1], f"the file is cut short: {missing}")
-        notes.append(f"Rows of the report are missing: {missing}.")
-    return Draft(TOOL, numbered(table.source, launches), notes=notes)
+    totals = [each.kernel.counters.get(TOTAL_TIME, 0) for each in launches]
+    refuse_missing_rows(table, share, totals, numerals, options)
+    return Draft(TOOL, numbered(table.source, launches))
 
 
 def _trace(tables: list[Table], options: Options) -> list[Draft]:
@@ -153,10 +154,8 @@ def _trace(tables: list[Table], options: Options) -> list[Draft]:
             raise table.error(table.header, "the trace has no Duration column")
         factor = _factor(table, duration, options.unit)
         sizes = [table.column(name) for name in ("GrdX", "GrdY", "GrdZ", "BlkX", "BlkY", "BlkZ", "Reg/Trd")]
-        numerals, device = (
-            table.numerals([duration[0], *sizes], options, grouped=True),
-            table.column("Device"),
-        )
+        numerals = table.numerals(range(len(table.keys)), options, grouped=True)
+        device = table.column("Device")
         for row, name in _named_rows(table):
             time = numerals.read(row.get(duration[0]), row.line, "Duration") or 0
             *shape, registers = (int(numerals.read(row.get(at), row.line, "a size") or 0) for at in sizes)

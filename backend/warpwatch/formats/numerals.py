@@ -86,4 +86,6 @@ class Numerals:
     def _shown(self) -> set[DecimalMark]:
         """The marks that some cell proves."""
         marked = {cell for cell in self._cells() if "." in cell or "," in cell}
-        return {next(iter(meanings)) for meanings in map(readings, marked) if len(meanings) == 1}
+        plain = set(filter(_PLAIN.fullmatch, marked))
+        shown: set[DecimalMark] = set() if all(map(_OR_THOUSANDS.fullmatch, plain)) else {"point"}
+        return shown | {next(iter(each)) for each in map(readings, marked - plain) if len(each) == 1}

@@ -143,8 +143,11 @@ def _lines(table: Table, columns: list[int], options: Options) -> dict[int, tupl
             raise table.error(
                 table.header, f"perf_report's column {quoted(heading)} has no unit; give one with --unit"
             )
-        if any(name == provider for provider, _ in lines.values()):
-            advice = "leave one out with --column ignore=NAME"
-            raise table.error(table.header, f"two columns are of the provider {quoted(name)}; {advice}")
-        lines[index] = name or "default", unit
+        name = name or "default"
+        if twins := [headings[other] for other, (provider, _) in lines.items() if provider == name]:
+            cause = (
+                f"two columns are of the provider {quoted(name)}: {quoted(twins[0])} and {quoted(heading)}"
+            )
+            raise table.error(table.header, f"{cause}; leave one out with --column ignore=NAME")
+        lines[index] = name, unit
     return lines

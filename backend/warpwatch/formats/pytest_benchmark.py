@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from warpwatch.formats.dates import parse_date
+from warpwatch.formats.dates import parse_date, unread
 from warpwatch.formats.drafts import Draft, checked, scalar, short_name
 from warpwatch.formats.errors import quoted
 from warpwatch.formats.options import Options
@@ -84,6 +84,7 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
     cpu = machine.cpu if isinstance(machine.cpu, _Cpu) else _Cpu()
     draft = Draft(TOOL, list(results.values()), cpu.brand_raw or cpu.brand, {"name": machine.node or None})
     draft.started_at = parse_date(file.datetime or "")
+    draft.notes = [] if options.date else unread(file.datetime)
     draft.commit = _commit(file.commit_info or _Commit(), options)
     draft.software = {"python": machine.python_version} if machine.python_version else {}
     return [draft]

@@ -46,6 +46,11 @@ class Source:
         text = self.text if self.text.isascii() else unicodedata.normalize("NFC", self.text.translate(_PLAIN))
         return text.split("\n")
 
+    @cached_property
+    def lower(self) -> str:
+        """A pattern that ignores case searches a large file several times slower."""
+        return self.text.lower()
+
     def error(self, line: int | None, cause: str) -> FormatError:
         return FormatError(self.name, line, cause)
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 500
 
 _RULER = re.compile(r"[-=+|:\s]*(--|==)[-=+|:\s]*")
-_REMARK = re.compile(r"==[A-Z]+==|#\s|```\w*$")
+_REMARK = re.compile(r"==[A-Z]+==|#\s|```\w*$|</?\w+>$")
 
 
 class Row(NamedTuple):
@@ -64,10 +65,10 @@ class Table:
         return [index for index in found.values() if index is not None]
 
     def numerals(self, columns: Iterable[int | None], options: Options, grouped: bool = False) -> Numerals:
-        numeric = list(columns)
+        numeric = [column for column in columns if column is not None]
         return Numerals(
             self.source,
-            lambda: (row.get(column) for row in self.rows for column in numeric),
+            lambda: (row.cells[at] for row in self.rows for at in numeric if at < len(row.cells)),
             options.decimal,
             self.separator == ",",
             grouped,
@@ -81,7 +82,7 @@ class Table:
         width = len(self.header.cells)
         if not self.rows:
             raise self.error(self.header, "the file is cut short: no rows follow the header")
-        self._refuse_cut_figure()
+        self._refuse_cut_cell()
         short = [row for row in self.rows if len(row.cells) < (least or width)]
         for row in self.rows:
             count = f"has {len(row.cells)} cells and the header {width}"
@@ -98,16 +99,21 @@ class Table:
             notes.append(f"Line {row.line} is left out: it {count}, so its figures cannot be placed.")
         return [row for row in self.rows if len(row.cells) >= (least or width)]
 
-    def _refuse_cut_figure(self) -> None:
-        """Where a file stops in mid-line, its last figure must have the decimals that those around it do."""
-        last = self.rows[-1]
-        if last.line < len(self.source.lines) or not re.search(r"\d[.,]?$", self.source.lines[-1]):
+    def _refuse_cut_cell(self) -> None:
+        """Editors drop a last line end too, so a file without one is cut only if its last cell is odd."""
+        last, line = self.rows[-1], self.source.lines[-1]
+        if last.line < len(self.source.lines):
             return
         above = [row.get(len(last.cells) - 1) for row in self.rows[:-1]]
-        for others in (above, last.cells[-3:-1]):
+        if line.endswith(self.separator) and self.separator != "|" and above and all(above):
+            raise self.error(last, "the file is cut short: it stops before a cell that the other rows fill")
+        if not re.search(r"\d[.,]?$", line):
+            return
+        every = [cell for row in self.rows[-20:] for cell in row.cells][:-1]
+        for others, least in ((above, 20), (last.cells[-3:-1], 20), (every, 5)):
             places = {_decimals(cell) for cell in others}
             # A few figures agree on a few decimals by chance.
-            is_fixed = len(places) == 1 and len(others) > 1 and (min(places) >= 6 or len(others) >= 20)
+            is_fixed = len(places) == 1 and len(others) > 1 and (min(places) >= 6 or len(others) >= least)
             if is_fixed and last.cells[-1] != "0" and _decimals(last.cells[-1]) < min(places):
                 cause = f"{quoted(last.cells[-1])} has fewer decimals than the figures around it"
                 raise self.error(last, f"the file is cut short: {cause}")
@@ -121,17 +127,17 @@ def find_tables(
 ) -> list[Table]:
     """A table under each line that matches ``hint`` and whose keys make a header: files get appended to.
 
-    With ``repeats_only`` only the first header, and copies of it, count.
+    ``hint`` is in lower case. With ``repeats_only`` only the first header, and copies of it, count.
     """
-    pattern = re.compile(hint, re.IGNORECASE)
+    pattern = re.compile(hint)
     headers: list[tuple[int, str]] = []
-    for index, line in enumerate(source.lines if pattern.search(source.text) else []):
+    for index, line in enumerate(source.lines if pattern.search(source.lower) else []):
         if repeats_only and headers:
             if line == source.lines[headers[0][0]]:
                 headers.append((index, headers[0][1]))
         elif repeats_only and index > HEADER_WITHIN_LINES:
             break
-        elif pattern.search(line):
+        elif pattern.search(line.lower()):
             separator = separator_of(line)
             if is_header({key(cell) for cell in split(line, separator)}):
                 headers.append((index, separator))
@@ -215,4 +221,9 @@ def _unframed(line: str, separator: str) -> str:
 
 def _clean(cells: list[str]) -> list[str]:
     # ="0123" is how a spreadsheet is kept from reading a cell as a number.
-    return [cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' else cell for cell in map(str.strip, cells)]
+    if '="' in "".join(cells):
+        cells = [
+            cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' else cell for cell in map(str.strip, cells)
+        ]
+    # A timeline repeats its names, shapes and zeros in every row.
+    return list(map(sys.intern, map(str.strip, cells)))
