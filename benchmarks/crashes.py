@@ -18,7 +18,7 @@ import httpx
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "fleet"))
 
-from load import Generator
+from load_history import Generator
 from rig import Fleet
 
 WRITERS, READERS, CROWD_S, KILLS, RESULTS = 16, 16, 20, 20, 200

@@ -3,8 +3,9 @@
 import heapq
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from statistics import median
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 from uuid import UUID
 
 from warpwatch.analysis import rates
@@ -21,6 +22,8 @@ class Placed(Protocol):
 
 
 Entry = TypeVar("Entry", bound=Placed)
+
+_START = attrgetter("started_at")
 
 
 class Placing(NamedTuple):
@@ -51,35 +54,58 @@ class Measurement(NamedTuple):
 
 def pool(measurements: Iterable[Measurement]) -> Point:
     """One point from the results of one series at one commit. Only ok results give a time or a rate."""
-    ordered = sorted(measurements, key=lambda each: each.started_at)
+    return Point.model_validate(pooled_fields(measurements))
+
+
+def pooled_fields(measurements: Iterable[Measurement]) -> dict[str, Any]:
+    ordered = sorted(measurements, key=_START)
     passed = [each for each in ordered if each.status == "ok"]
     latest = (passed or ordered)[-1]
     time_ns = _median([each.time_ns for each in passed])
     value = _median([each.value for each in passed if each.unit == latest.unit])
-    unit = latest.unit if value else None
-    return Point(
-        commit=latest.commit,
-        software=latest.software,
-        status=latest.status,
-        time_ns=time_ns,
-        gbps=rates.gbps(latest.size_bytes, time_ns) or (value if unit == "GB/s" else None),
-        tflops=rates.tflops(latest.flops, time_ns) or (value if unit in ("TFLOPS", "TFLOP/s") else None),
-        value=value,
-        unit=unit,
-        started_at=ordered[0].started_at,
-        runs=len(ordered),
-        failures=sum(each.status in FAILURES for each in ordered),
-        run_id=latest.run_id,
-        result=latest.position,
-    )
+    figures = latest.status, time_ns, latest.size_bytes, latest.flops, value, latest.unit
+    run = Placing(latest.run_id, ordered[0].started_at, latest.commit, latest.software, None)
+    failures = sum(each.status in FAILURES for each in ordered)
+    return fields_of(run, latest.position, *figures) | {"runs": len(ordered), "failures": failures}
+
+
+def fields_of(
+    run: Placing,
+    position: int,
+    status: Status,
+    time_ns: float | None,
+    size_bytes: int | None,
+    flops: int | None,
+    value: float | None,
+    unit: str | None,
+) -> dict[str, Any]:
+    """Those of the point that one result makes. A list of thousands is sent without becoming models."""
+    if status != "ok" or value is None:
+        value = unit = None
+    return {
+        "commit": run.commit,
+        "software": run.software,
+        "status": status,
+        "time_ns": time_ns,
+        "gbps": rates.gbps(size_bytes, time_ns) or (value if unit == "GB/s" else None),
+        "tflops": rates.tflops(flops, time_ns) or (value if unit in ("TFLOPS", "TFLOP/s") else None),
+        "value": value,
+        "unit": unit,
+        "started_at": run.started_at,
+        "runs": 1,
+        "failures": int(status in FAILURES),
+        "run_id": run.run_id,
+        "result": position,
+    }
 
 
 def in_order(points: Iterable[Entry], positions: Mapping[str, int]) -> list[Entry]:
     """Git's order. Within a commit, and for points that have none, the first run's start decides."""
-    by_start = sorted(points, key=lambda point: point.started_at)
-    placed = sorted((p for p in by_start if p.commit), key=lambda point: positions[point.commit or ""])
-    loose = [point for point in by_start if not point.commit]
-    return list(heapq.merge(placed, loose, key=lambda point: point.started_at))
+    by_start = sorted(points, key=_START)
+    placed = sorted([p for p in by_start if p.commit], key=lambda point: positions[point.commit or ""])
+    if len(placed) == len(by_start):
+        return placed
+    return list(heapq.merge(placed, [point for point in by_start if not point.commit], key=_START))
 
 
 def _median(values: Sequence[float | None]) -> float | None:

@@ -17,6 +17,7 @@ Key = tuple[int, int]
 # The detector needs two points before a step and three after it.
 _BEFORE, _AFTER = 2, 3
 _LEVEL_POINTS = 5
+_COST = operator.attrgetter("cost")
 
 
 class Mark(NamedTuple):
@@ -60,11 +61,14 @@ def _overlap(one: Found, other: Found) -> bool:
 
 
 def _along(line: Sequence[Mark], smallest: float | None, suspect_from: float | None) -> Iterator[Found]:
-    for before, after in pairwise(line):
-        if before.works != after.works:
-            yield Found("fixed" if after.works else "broke", before, after)
-    timed = [mark for mark in line if mark.cost]
-    costs = [mark.cost for mark in line if mark.cost]
+    costs = [cost for cost in map(_COST, line) if cost]
+    timed = line
+    # What has a cost works, so most lines need no search for failures.
+    if len(costs) < len(line):
+        timed = [mark for mark in line if mark.cost]
+        for before, after in pairwise(line):
+            if before.works != after.works:
+                yield Found("fixed" if after.works else "broke", before, after)
     steps = find_steps(costs, smallest)
     for step in steps:
         kind: ChangeKind = "slower" if step.ratio > 1 else "faster"

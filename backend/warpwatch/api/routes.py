@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Query, Response
+from pydantic_core import to_json
 
 from warpwatch.api.context import Admin, Holder, Server, Uploader
 from warpwatch.api.paging import Cursor, Limit, RowId, ShaPrefix, page_of
@@ -144,11 +145,10 @@ def list_points(
         project = series.load_series(connection, id).project
         server.admit(project)
         order = history.load_branch(connection, project, server.config.branches, branch)
-        points = series.load_points(
-            connection, id, order, slice(None) if format == "csv" else slice(cursor, cursor + limit + 1)
-        )
-    if format == "csv":
-        attachment = {"Content-Disposition": f'attachment; filename="series-{id}.csv"'}
-        return Response(points_csv(points), media_type="text/csv", headers=attachment)
+        if format == "csv":
+            attachment = {"Content-Disposition": f'attachment; filename="series-{id}.csv"'}
+            table = points_csv(series.load_points(connection, id, order))
+            return Response(table, media_type="text/csv", headers=attachment)
+        points = series.load_point_fields(connection, id, order, slice(cursor, cursor + limit + 1))
     page = page_of(dict(enumerate(points, cursor + 1)), limit)
-    return Response(page.model_dump_json(), media_type="application/json")
+    return Response(to_json(dict(page)), media_type="application/json")

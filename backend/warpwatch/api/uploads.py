@@ -9,6 +9,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
+from pydantic_core import from_json
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
@@ -65,8 +66,7 @@ def parse_run(body: bytes | bytearray, encoding: str) -> Run:
     elif encoding != "identity":
         raise HTTPException(415, "Content-Encoding: send gzip, or no encoding")
     try:
-        # Python's parser lets NaN and lone surrogates through, so that validation can name their field.
-        document = json.loads(body)
+        document = _loads(body)
     except RecursionError:
         raise HTTPException(400, "body: the JSON is nested too deeply") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -78,6 +78,14 @@ def parse_run(body: bytes | bytearray, encoding: str) -> Run:
     except ValidationError as error:
         problems = error.errors(include_url=False, include_context=False, include_input=False)
         raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in problems]) from None
+
+
+def _loads(body: bytes | bytearray) -> object:
+    try:
+        return from_json(body)
+    except ValueError:
+        # Python's parser takes twice as long, but lets lone surrogates through for validation to name.
+        return json.loads(body)
 
 
 def _gunzip(body: bytes | bytearray) -> bytes:

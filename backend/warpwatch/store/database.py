@@ -5,10 +5,11 @@ import functools
 import logging
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import chain, islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
@@ -22,7 +23,7 @@ from warpwatch.store.errors import UnavailableError
 
 Value = TypeVar("Value")
 
-_WAIT_S = 120
+_WAIT_S, _ROWS_A_STATEMENT = 120, 100
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 _log = logging.getLogger(__name__)
 _URL_FORMS = "sqlite:////path/to/file.db or postgresql://user:password@host/name"
@@ -169,6 +170,8 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     def _configure(connection: sqlite3.Connection, record: object) -> None:
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")
+        # Every run touches the same page of the index for each series; several then share one copying back.
+        connection.execute("PRAGMA wal_autocheckpoint = 16000")
 
     return engine
 
@@ -196,6 +199,36 @@ def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table).on_conflict_do_nothing()
     return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: Iterable[tuple[object, ...]]) -> None:
+    """The driver's quickest way, for thousands. A row has every column, as the driver takes it."""
+    into = f"{table.name} ({', '.join(map(connection.dialect.identifier_preparer.quote, table.c.keys()))})"
+    if connection.dialect.name == "sqlite":
+        # Many to a statement: after each one the driver waits for the interpreter's lock, up to 5 ms.
+        marks, rest = f"({', '.join('?' * len(table.c))})", iter(rows)
+        while some := list(islice(rest, _ROWS_A_STATEMENT)):
+            values = tuple(chain.from_iterable(some))
+            connection.exec_driver_sql(f"INSERT INTO {into} VALUES {', '.join([marks] * len(some))}", values)
+        return
+    try:
+        with (
+            closing(connection.connection.cursor()) as cursor,
+            cursor.copy(f"COPY {into} FROM STDIN") as copy,
+        ):
+            for row in rows:
+                copy.write_row(row)
+    except connection.dialect.loaded_dbapi.OperationalError as error:
+        raise sa.exc.OperationalError("COPY", None, error) from None
+
+
+def plain_rows(connection: sa.Connection, query: sa.Select[Any], **values: object) -> list[Any]:
+    """The driver's own tuples, for thousands of rows whose columns need no converting."""
+    with closing(result := connection.execute(query, values)):
+        try:
+            return list(result.cursor.fetchall())
+        except connection.dialect.loaded_dbapi.OperationalError as error:
+            raise sa.exc.OperationalError("SELECT", None, error) from None
 
 
 def upsert(connection: sa.Connection, table: sa.Table, column: str) -> sa.Insert:

@@ -62,8 +62,9 @@ def _read(connection: sa.Connection, project: str, default: str, name: str) -> B
         reported = [tip.sha, *(sha for sha, branch, start in clean if branch == name and start > tip.seen_at)]
     order = branch_order({sha: parent for sha, parent, _ in known if parent}, times, heads, reported)
     found = Branch(name, name == default, {sha: position for position, sha in enumerate(order)})
-    for row in stored:
-        if found.holds(row.sha, row.dirty):
-            point = row.sha, frozenset(row.software.items())
-            found.runs[row.id] = Placing(row.uuid, row.started_at, row.sha, row.software, point)
+    points: dict[object, int] = {}
+    for row_id, uuid, sha, _, dirty, started_at, software in stored:
+        if found.holds(sha, dirty):
+            point = points.setdefault((sha, frozenset(software.items())), len(points))
+            found.runs[row_id] = Placing(uuid, started_at, sha, software, point)
     return found

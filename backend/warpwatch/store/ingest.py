@@ -1,24 +1,28 @@
 """Stores a run: all of it, once, in one transaction."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from warpwatch.schema.run import Run
 from warpwatch.store import packing, tables
 from warpwatch.store.commits import learn_commit, lock_project
-from warpwatch.store.database import Database, batches, insert_new, upsert
-from warpwatch.store.documents import refuse_if_deleted
+from warpwatch.store.database import Database, batches, insert_new, insert_rows, plain_rows, upsert
+from warpwatch.store.documents import load_run, refuse_if_deleted
 from warpwatch.store.errors import ConflictError
 
 Row = dict[str, Any]
 
 _SERIES_FIELDS = ("benchmark", "params", "provider", "method", "cache", "target")
-_COLUMN_FIELDS = ("status", "bytes", "flops", "value", "unit")
+_ELSEWHERE = {*_SERIES_FIELDS, "status", "bytes", "flops", "value", "unit", "samples_ns"}
+_series_fields = attrgetter(*_SERIES_FIELDS)
 
 
 @dataclass
@@ -27,7 +31,7 @@ class _Packed:
 
     run: Row
     series: list[Row]
-    results: list[Row]
+    results: list[tuple[object, ...]]
     listings: dict[str, str]
 
 
@@ -46,7 +50,10 @@ def store_run(database: Database, run: Run, then: Callable[[sa.Connection, int],
         )
         if run_id is None:
             stored = connection.scalar(sa.select(tables.runs.c.digest).where(tables.runs.c.uuid == run.id))
-            if stored != packed.run["digest"]:
+            # Another release may have digested the same content in another way.
+            if (own := packed.run["digest"]) != stored and own != _pack(load_run(connection, run.id)).run[
+                "digest"
+            ]:
                 raise ConflictError(f"id: run {run.id} is already stored with other content")
             return False
         if run.commit:
@@ -54,9 +61,8 @@ def store_run(database: Database, run: Run, then: Callable[[sa.Connection, int],
         if run.results:
             _store_code(connection, packed.listings)
             series_ids = _series_ids(connection, project_id, packed.series)
-            for row, series_id in zip(packed.results, series_ids, strict=True):
-                row.update(run_id=run_id, series_id=series_id)
-            connection.execute(tables.results.insert(), packed.results)
+            rows = ((run_id, index, series_ids[index], *row) for index, row in enumerate(packed.results))
+            insert_rows(connection, tables.results, rows)
             connection.execute(tables.run_benchmarks.insert(), _benchmark_rows(run, run_id))
         if then:
             then(connection, run_id)
@@ -65,31 +71,28 @@ def store_run(database: Database, run: Run, then: Callable[[sa.Connection, int],
 
 def _pack(run: Run) -> _Packed:
     # Defaults are left out, so a field that a later release adds changes no stored run's digest.
-    header = run.model_dump(mode="json", exclude_defaults=True)
+    header = run.model_dump(mode="json", exclude_defaults=True, exclude={"results": {"__all__": _ELSEWHERE}})
     details = header.pop("results")
     place = {"device": run.machine.device, "environment": run.environment, "source": run.source}
-    packed = _Packed({}, [], [], {})
+    packed, content = _Packed({}, [], [], {}), hashlib.sha256()
     for result, detail in zip(run.results, details, strict=True):
         for kernel in detail.get("kernels", ()):
             for language, listing in kernel.get("code", {}).items():
                 kernel["code"][language] = digest = packing.code_digest(listing)
                 packed.listings[digest] = listing
-        key = {**place, **{field: getattr(result, field) for field in _SERIES_FIELDS}}
-        packed.series.append({**key, "digest": packing.content_digest([run.project, key])})
-        elsewhere = (*_SERIES_FIELDS, *_COLUMN_FIELDS, "samples_ns")
-        packed.results.append(
-            {
-                **{field: getattr(result, field) for field in _COLUMN_FIELDS},
-                "position": len(packed.results),
-                "time_ns": result.time_ns,
-                "samples": packing.pack_samples(result.samples_ns),
-                "detail": packing.pack_fields({k: v for k, v in detail.items() if k not in elsewhere}),
-            }
-        )
+        key = dict(zip(_SERIES_FIELDS, _series_fields(result), strict=True), **place)
+        key["digest"] = packing.content_digest([run.project, key])
+        packed.series.append(key)
+        samples = packing.pack_samples(result.samples_ns)
+        figures = result.status, result.time_ns, result.bytes, result.flops, result.value, result.unit
+        packed.results.append((*figures, samples, packing.pack_fields(detail)))
+        # Samples count as they are packed: spelling them out would take a third of an upload's time.
+        content.update(key["digest"] + to_json([figures, len(samples)]) + samples)
+    content.update(packing.content_digest([header, details]))
     packed.run = {
         **place,
         "uuid": run.id,
-        "digest": packing.content_digest([header, details]),
+        "digest": content.digest(),
         "received_at": datetime.now(UTC),
         "started_at": run.started_at,
         "sha": run.commit.sha if run.commit else None,
@@ -137,7 +140,7 @@ def _series_ids(connection: sa.Connection, project_id: int, rows: list[Row]) -> 
     def look_up(wanted: list[Row]) -> None:
         for batch in batches([row["digest"] for row in wanted]):
             query = sa.select(series.c.digest, series.c.id).where(series.c.digest.in_(batch))
-            ids.update((row.digest, row.id) for row in connection.execute(query))
+            ids.update(plain_rows(connection, query))
 
     look_up(rows)
     if new := [{**row, "project_id": project_id} for row in rows if row["digest"] not in ids]:

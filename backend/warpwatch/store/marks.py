@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from statistics import median
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,15 +16,17 @@ from warpwatch.analysis.readings import higher_is_better
 from warpwatch.analysis.series_changes import Key, Mark
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.store.commits import load_parents
-from warpwatch.store.database import batches
+from warpwatch.store.database import batches, plain_rows
 from warpwatch.store.documents import load_header, load_results
 from warpwatch.store.history import load_branch
 from warpwatch.store.tables import results, runs
 
 _KEPT_RESULTS = 256
+# Half the time of calling the class, and a long history has millions.
+_mark = partial(tuple.__new__, Mark)
 
-# Run, position, status, time, value and unit.
-Entry = tuple[int, int, str, float | None, float | None, str | None]
+# Run, position, status, time, value, unit and series.
+Entry = tuple[int, int, str, float | None, float | None, str | None, int]
 
 
 @dataclass(frozen=True)
@@ -77,44 +80,51 @@ def load_entries(
     connection: sa.Connection, series_ids: Sequence[int], first_run: int
 ) -> defaultdict[int, list[Entry]]:
     """By series. The covering index answers it alone."""
-    query = sa.select(*results.c["series_id", "run_id", "position", "status", "time_ns", "value", "unit"])
-    query = query.where(results.c.run_id >= first_run)
-    entries = defaultdict(list)
+    query = sa.select(*results.c["run_id", "position", "status", "time_ns", "value", "unit", "series_id"])
+    query = query.where(results.c.run_id >= first_run).order_by(results.c.series_id)
+    entries: defaultdict[int, list[Entry]] = defaultdict(list)
     for batch in batches(series_ids):
-        rows: Sequence[Any] = connection.execute(query.where(results.c.series_id.in_(batch))).all()
-        for row in rows:
-            entries[row[0]].append(row[1:])
+        rows = plain_rows(connection, query.where(results.c.series_id.in_(batch)))
+        entries.update((series_id, list(own)) for series_id, own in groupby(rows, itemgetter(6)))
     return entries
 
 
 def marks_of(entries: Sequence[Entry], past: Past) -> list[Mark]:
     """In order of rank. As for a point, it works if any of its runs did, and its cost is their median."""
-    pooled = defaultdict(list)
+    first: dict[Slot, Entry] = {}
+    pooled: dict[Slot, list[Entry]] = {}
+    slot_of = past.slots.get
     for entry in entries:
-        if entry[2] != "skipped" and (slot := past.slots.get(entry[0])):
-            pooled[slot].append(entry)
-    ordered = sorted(pooled, key=lambda slot: slot.rank)
+        slot = slot_of(entry[0])
+        if slot and entry[2] != "skipped" and first.setdefault(slot, entry) is not entry:
+            pooled.setdefault(slot, [first[slot]]).append(entry)
+    ordered = sorted(first, key=attrgetter("rank"))
     # Times and rates do not compare, nor two units. The latest says which this series is in.
-    latest = next((each for slot in reversed(ordered) for each in pooled[slot] if each[2] == "ok"), None)
+    backwards = (each for slot in reversed(ordered) for each in pooled.get(slot, [first[slot]]))
+    latest = next((each for each in backwards if each[2] == "ok"), None)
     unit = latest[5] if latest and not latest[3] else None
+    # Nearly every point is one timed run.
+    return [
+        _mark((slot, True, entry[3], [entry[:2]]))
+        if (entry := first[slot])[3] and unit is None and slot not in pooled
+        else _pooled_mark(slot, pooled.get(slot, [entry]), unit)
+        for slot in ordered
+    ]
+
+
+def _pooled_mark(slot: Slot, group: list[Entry], unit: str | None) -> Mark:
+    group.sort(key=lambda entry: slot.run_ids.index(entry[0]))
+    working = [each for each in group if each[2] not in FAILURES]
+    figures = (
+        each[3] if unit is None else each[4] if each[5] == unit else None
+        for each in working
+        if each[2] == "ok"
+    )
     power = -1 if unit and higher_is_better(unit) else 1
-    marks = []
-    for slot in ordered:
-        if len(group := pooled[slot]) == 1 and unit is None and group[0][3]:
-            # Nearly every point is one timed run, and there are millions.
-            marks.append(Mark(slot, True, group[0][3], [group[0][:2]]))
-            continue
-        group.sort(key=lambda entry: slot.run_ids.index(entry[0]))
-        working = [each for each in group if each[2] not in FAILURES]
-        figures = (
-            each[3] if unit is None else each[4] if each[5] == unit else None
-            for each in working
-            if each[2] == "ok"
-        )
-        costs = [figure**power for figure in figures if figure]
-        cost = median(costs) if costs else None
-        marks.append(Mark(slot, bool(working), cost, [each[:2] for each in working or group]))
-    return marks
+    costs = [figure**power for figure in figures if figure]
+    return Mark(
+        slot, bool(working), median(costs) if costs else None, [each[:2] for each in working or group]
+    )
 
 
 class Results:

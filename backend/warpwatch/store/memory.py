@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -11,9 +12,9 @@ from warpwatch.store.tables import branch_tips, projects, runs
 
 Value = TypeVar("Value")
 
-_MOST_KEPT = 64
+_MOST_KEPT = 256
 _lock = threading.Lock()
-_kept: WeakKeyDictionary[sa.Engine, dict[Hashable, tuple[object, Any]]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[sa.Engine, dict[Hashable, "_Entry"]] = WeakKeyDictionary()
 
 _PROJECT = sa.select(projects.c.id).where(projects.c.name == sa.bindparam("project")).scalar_subquery()
 _SEEN = sa.select(sa.func.max(branch_tips.c.seen_at)).where(branch_tips.c.project_id == _PROJECT)
@@ -23,16 +24,28 @@ _STATE = sa.select(sa.func.count(), sa.func.sum(runs.c.id), _SEEN.scalar_subquer
 )
 
 
-def remembered(connection: sa.Connection, project: str, what: Hashable, derive: Callable[[], Value]) -> Value:
-    """Callers share the value, so none may change it. Other processes' writes are seen at once."""
-    state = tuple(connection.execute(_STATE, {"project": project}).one())
+@dataclass
+class _Entry:
+    # Held while the value is derived, so that those who want it at the same time wait and share it.
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    state: object = None
+    value: Any = None
+
+
+def remembered(
+    connection: sa.Connection, project: str, what: Hashable, derive: Callable[[], Value], also: object = None
+) -> Value:
+    """Callers share the value, so none may change it. Other processes' writes are seen at once.
+
+    ``also`` is whatever else the value depends on.
+    """
+    state = *connection.execute(_STATE, {"project": project}).one(), also
     with _lock:
         kept = _kept.setdefault(connection.engine, {})
-        earlier = kept.get((project, what))
-    value: Value = earlier[1] if earlier and earlier[0] == state else derive()
-    with _lock:
-        kept.pop((project, what), None)
-        kept[project, what] = state, value
+        kept[project, what] = entry = kept.pop((project, what), None) or _Entry()
         if len(kept) > _MOST_KEPT:
             del kept[next(iter(kept))]
-    return value
+    with entry.turn:
+        if entry.state != state:
+            entry.value, entry.state = derive(), state
+        return cast(Value, entry.value)

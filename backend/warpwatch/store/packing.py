@@ -7,11 +7,10 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 # Shorter JSON gains too little from compression to pay for its time.
 _COMPRESS_FROM_BYTES = 200
-_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False)
 
 
@@ -33,7 +32,7 @@ def unpack_ids(packed: bytes) -> list[int]:
 
 def pack_fields(fields: dict[str, Any]) -> bytes:
     """A JSON object, plain or compressed. Its first byte tells which: zlib's is never a brace."""
-    plain = _COMPACT.encode(fields).encode()
+    plain = to_json(fields)
     return plain if len(plain) < _COMPRESS_FROM_BYTES else zlib.compress(plain)
 
 

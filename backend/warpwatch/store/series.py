@@ -1,6 +1,5 @@
 """Finds series and reads their points."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from operator import attrgetter
 from typing import Any
@@ -8,9 +7,10 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from warpwatch.analysis.points import Measurement, Placing, in_order, pool
+from warpwatch.analysis.points import Measurement, Placing, fields_of, in_order, pooled_fields
 from warpwatch.schema.api import Point, Series
 from warpwatch.schema.run import Flag
+from warpwatch.store.database import plain_rows
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import Branch
 from warpwatch.store.joins import successors, with_predecessors
@@ -19,6 +19,11 @@ from warpwatch.store.tables import projects, results, runs, series, series_joins
 Flags = dict[tuple[UUID, int], list[Flag]]
 
 _START = attrgetter("started_at")
+_POINTS = (
+    sa.select(*results.c["run_id", "position", "status", "time_ns", "bytes", "flops", "value", "unit"])
+    .where(results.c.series_id.in_(sa.bindparam("family", expanding=True)))
+    .order_by(results.c.series_id, results.c.run_id)
+)
 _SERIES = (
     sa.select(series, projects.c.name.label("project"), series_joins.c.new_id.label("successor"))
     .join_from(series, projects)
@@ -48,22 +53,31 @@ def load_points(
     connection: sa.Connection, series_id: int, branch: Branch, part: slice = slice(None)
 ) -> list[Point]:
     """Oldest first, joined series included. A commit at which it was not measured has no point."""
-    query = (
-        sa.select(*results.c["run_id", "position", "status", "time_ns", "bytes", "flops", "value", "unit"])
-        .where(results.c.series_id.in_(with_predecessors(successors(connection), series_id)))
-        .order_by(results.c.series_id, results.c.run_id)
-    )
-    groups: defaultdict[Hashable, list[tuple[Placing, Any]]] = defaultdict(list)
-    for row in connection.execute(query).all():
-        if run := branch.runs.get(row[0]):
-            groups[run.point].append((run, row))
-    firsts = (
-        each[0][0] if len(each) == 1 else min((run for run, _ in each), key=_START)
-        for each in groups.values()
-    )
+    return list(map(Point.model_validate, load_point_fields(connection, series_id, branch, part)))
+
+
+def load_point_fields(
+    connection: sa.Connection, series_id: int, branch: Branch, part: slice
+) -> list[dict[str, Any]]:
+    family = with_predecessors(successors(connection), series_id)
+    groups: dict[Hashable, list[Any]] = {}
+    firsts: dict[Hashable, Placing] = {}
+    held = branch.runs
+    for row in plain_rows(connection, _POINTS, family=family):
+        if (run := held.get(row[0])) is None:
+            continue
+        if (point := run.point) not in groups:
+            groups[point], firsts[point] = [row], run
+        else:
+            groups[point].append(row)
+            firsts[point] = min(firsts[point], run, key=_START)
     return [
-        pool(Measurement(run.run_id, row[1], *run[1:4], *row[2:]) for run, row in groups[first.point])
-        for first in in_order(firsts, branch.positions)[part]
+        fields_of(first, *rows[0][1:])
+        if len(rows := groups[first.point]) == 1
+        else pooled_fields(
+            Measurement(held[row[0]].run_id, row[1], *held[row[0]][1:4], *row[2:]) for row in rows
+        )
+        for first in in_order(firsts.values(), branch.positions)[part]
     ]
 
 

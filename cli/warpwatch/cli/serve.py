@@ -34,7 +34,9 @@ def serving(settings: Settings, config: Config, host: str, port: int) -> Iterato
     """Run the server in a thread. Yields its base URL once it answers."""
     import uvicorn
 
+    from warpwatch.jobs.loops import repeating
     from warpwatch.jobs.upkeep import upkeep
+    from warpwatch.web.pages.overview import prepare_overview
 
     if as_json := settings.log_format == "json":
         log_as_json()
@@ -42,6 +44,7 @@ def serving(settings: Settings, config: Config, host: str, port: int) -> Iterato
         _listen(host, port) as listener,
         open_database(settings) as database,
         upkeep(database, config, settings) as wake,
+        repeating("front page", lambda: prepare_overview(database, config), 2, rest=20),
     ):
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:

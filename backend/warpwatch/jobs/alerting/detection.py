@@ -28,7 +28,8 @@ Case = list[Row]
 GLANCE = 100
 # ...and in any event at one in this many looks, which finds what takes longer to show.
 _WHOLE_EVERY = 50
-_CASES_AT_A_TIME = 25
+# Of one provider. With more in hand, the garbage collector would keep searching them.
+_POINTS_AT_A_TIME = 5000
 # Other processes may look at the same time, and the first to finish wins. This one's threads take turns.
 _turn = threading.Lock()
 
@@ -79,11 +80,11 @@ class _Look:
                 first_run = min(run_id for slot in slots[-GLANCE:] for run_id in slot.run_ids)
                 cases = [
                     case
-                    for case, examinations in self._examinations(cases, first_run)
+                    for case, examinations in self._examinations(cases, first_run, GLANCE)
                     if (case[0].id // len(case) + self._backlog.version) % _WHOLE_EVERY == 0
                     or not all(each.shows_nothing_new(len(slots) - GLANCE, GLANCE) for each in examinations)
                 ]
-            for _, examinations in self._examinations(cases, 0):
+            for _, examinations in self._examinations(cases, 0, len(slots)):
                 for each in examinations:
                     each.amend(amendments)
         return amendments
@@ -108,12 +109,13 @@ class _Look:
         return tracks
 
     def _examinations(
-        self, cases: Sequence[Case], first_run: int
+        self, cases: Sequence[Case], first_run: int, points: int
     ) -> Iterator[tuple[Case, list[Examination]]]:
         name, past = self._backlog.name, self._past
         project = self._config.projects.get(name)
-        for start in range(0, len(cases), _CASES_AT_A_TIME):
-            chunk = cases[start : start + _CASES_AT_A_TIME]
+        size = 1 + _POINTS_AT_A_TIME // max(points, GLANCE)
+        for start in range(0, len(cases), size):
+            chunk = cases[start : start + size]
             families = {row.id: with_predecessors(self._joined, row.id) for case in chunk for row in case}
             wanted = list({each for family in families.values() for each in family})
             entries, stored = load_entries(self._connection, wanted, first_run), defaultdict(list)
@@ -125,7 +127,7 @@ class _Look:
             for case in chunk:
                 examinations: list[Examination] = []
                 for row in case:
-                    own = [entry for each in [row.id, *_untold(case, row)] for entry in entries[each]]
+                    own = entries[row.id] + [entry for each in _untold(case, row) for entry in entries[each]]
                     inherited = [entry for each in families[row.id][1:] for entry in entries[each]]
                     ranks = (past.slots[each[0]].rank for each in own if each[0] in past.slots)
                     percent = threshold_percent(project, row.benchmark)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated
 
 import sqlalchemy as sa
@@ -16,8 +17,10 @@ from warpwatch.schema.changes import UNDECIDED, Alert
 from warpwatch.schema.config import Config
 from warpwatch.schema.run import FAILURES
 from warpwatch.store.changes import count_alerts, list_alerts
+from warpwatch.store.database import Database
 from warpwatch.store.documents import StoredResult, load_results
 from warpwatch.store.history import Branch, load_branch
+from warpwatch.store.memory import remembered
 from warpwatch.store.news import last_measured, recent_coverage
 from warpwatch.store.runs import coverage, list_projects, list_runs
 from warpwatch.web.figures import Figure, thumbnail
@@ -35,7 +38,7 @@ from warpwatch.web.wording import marks
 router = APIRouter()
 
 _QUIET = timedelta(days=2)
-_MOST_CARDS, _MOST_ALERTS = 24, 5
+_MOST_CARDS, _MOST_ALERTS, _MOST_PREPARED = 24, 5, 64
 
 
 @dataclass(frozen=True)
@@ -67,16 +70,22 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Section:
+class Measured:
+    """What follows from a project's runs alone, and so is remembered until the next."""
+
     name: str
     branch: Branch
     runs: list[RunSummary]
     devices: list[RunSummary]
     failures: list[tuple[RunSummary, StoredResult]]
-    alerts: list[Alert]
-    alert_count: int
     cards: list[Card]
     other_benchmarks: list[str]
+
+
+@dataclass(frozen=True)
+class Section(Measured):
+    alerts: list[Alert]
+    alert_count: int
 
     @property
     def is_recorded(self) -> bool:
@@ -100,7 +109,29 @@ def show_overview(server: Server, days: Annotated[int, Query(ge=1, le=365)] = 1)
     return render("overview.html", sections=sections, pulse=pulse, fleet=fleet, palette=palette)
 
 
+def prepare_overview(database: Database, config: Config) -> None:
+    """Does the slow part after a new run, so that the next visitor need not wait for it."""
+    with database.read() as connection:
+        palette = Palette(connection)
+        for project in list_projects(connection, config.branches, limit=_MOST_PREPARED).values():
+            _measured(connection, config, project.name, palette)
+
+
 def _section(connection: sa.Connection, config: Config, project: str, palette: Palette) -> Section:
+    alerts = list_alerts(connection, project=project, states=UNDECIDED, regression=True, limit=_MOST_ALERTS)
+    return Section(
+        **vars(_measured(connection, config, project, palette)),
+        alerts=list(alerts.values()),
+        alert_count=count_alerts(connection, project, UNDECIDED, True),
+    )
+
+
+def _measured(connection: sa.Connection, config: Config, project: str, palette: Palette) -> Measured:
+    read = partial(_read, connection, config, project, palette)
+    return remembered(connection, project, Measured, read, also=(config.branches.get(project), vars(palette)))
+
+
+def _read(connection: sa.Connection, config: Config, project: str, palette: Palette) -> Measured:
     summaries = list_runs(connection, project)
     runs = list(summaries.values())
     branch = load_branch(connection, project, config.branches)
@@ -112,18 +143,12 @@ def _section(connection: sa.Connection, config: Config, project: str, palette: P
     devices: dict[str, RunSummary] = {}
     for run in runs:
         devices.setdefault(run.device, run)
-    return Section(
+    return Measured(
         name=project,
         branch=branch,
         runs=runs,
         devices=list(devices.values()),
         failures=_failures(connection, snapshots),
-        alerts=list(
-            list_alerts(
-                connection, project=project, states=UNDECIDED, regression=True, limit=_MOST_ALERTS
-            ).values()
-        ),
-        alert_count=count_alerts(connection, project, UNDECIDED, True),
         cards=[_card(connection, name, found, palette) for name, found in snapshots.items()],
         other_benchmarks=[name for name in benchmarks if name not in snapshots],
     )
