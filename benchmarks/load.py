@@ -153,6 +153,7 @@ def measure_comparing(sites):
         sites, COMPARISONS, lambda site, _: [timed(site.get, "/api/v1/compare", **queries[site])]
     )
     yield f"comparing {PAIRS:,} pairs, median ms", [1000 * median(each) for (each,) in taken]
+    yield "  the first, with no noise remembered, ms", [1000 * each[0] for (each,) in taken]
 
 
 def measure(sites):

@@ -47,7 +47,7 @@ def compare_readings(
             not old and new[-1].status not in FAILURES and not any(_would_hold(run, new[-1]) for run in base)
         ):
             unselected["base"] += 1
-        elif any(each.status != "skipped" for each in (*old, *new)):
+        elif (new or old)[0].status != "skipped" or any(each.status != "skipped" for each in (*old, *new)):
             couples.append((old, new))
     _require_common(couples, before, after)
     # The peer goes first, since its ratio tells a change of the machine from one of the code.

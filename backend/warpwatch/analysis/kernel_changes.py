@@ -179,7 +179,7 @@ def _match(
 
 def all_alike(before: Sequence[Fields], after: Sequence[Fields]) -> bool:
     """Most pairs of a comparison end here."""
-    return len(before) == len(after) and all(map(_alike, before, after))
+    return before == after or (len(before) == len(after) and all(map(_alike, before, after)))
 
 
 def _alike(old: Fields, new: Fields) -> bool:

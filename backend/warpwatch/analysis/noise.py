@@ -81,19 +81,20 @@ def doubt_of(sides: Sequence[tuple[Reading, Sequence[float]]], history: Noise | 
 
 
 def _deviation(reading: Reading, learned: Noise | None) -> float:
-    share, fixed_ns, most = _ASSUMED.get(reading.subject.method or "", _IN_A_GRAPH)
+    share, fixed_ns, most = _ASSUMED.get(reading.subject.way[0] or "", _IN_A_GRAPH)
     count, time_ns = len(reading.samples_ns), reading.time_ns or math.inf
-    usual = math.hypot(share, min(fixed_ns / time_ns, most))
+    short = most if fixed_ns > most * time_ns else fixed_ns / time_ns
     if count < FEWEST_SAMPLES:
-        usual, spread = max(usual, _UNSAMPLED), 0.0
+        usual, spread = max(math.hypot(share, short), _UNSAMPLED), 0.0
     else:
         spread = _spread(sorted(reading.samples_ns)) / time_ns
         # What disturbs samples also moves whole runs, and more samples do not average that away.
-        usual = math.hypot(usual, spread / 4)
+        usual = math.hypot(share, short, spread / 4)
     if learned:
         # Widened as Student's t is. A few quiet runs only lower the assumption part of the way.
-        seen = max(learned.deviation, _LEAST) * (1 + 3 / (learned.freedom + 1))
-        usual = max(seen, usual * (seen / usual) ** (learned.freedom / (learned.freedom + 3)))
+        deviation, freedom = learned
+        seen = (deviation if deviation > _LEAST else _LEAST) * (1 + 3 / (freedom + 1))
+        usual = seen if seen >= usual else usual * (seen / usual) ** (freedom / (freedom + 3))
     if flags := reading.flags:
         if "contended" in flags:
             usual = max(usual, _CONTENDED)

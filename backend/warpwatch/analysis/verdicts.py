@@ -102,7 +102,7 @@ def _speaking(side: Sequence[Reading]) -> Sequence[Reading]:
 
 
 def _rule(base: Sequence[Reading], head: Sequence[Reading], noise: Noise | None, threshold: float) -> _Ruling:
-    before, after = (side[-1].status if side else "skipped" for side in (base, head))
+    before, after = base[-1].status if base else "skipped", head[-1].status if head else "skipped"
     if before == after == "ok":
         return _timed(base, head, noise, threshold)
     if after in FAILURES:
@@ -130,11 +130,13 @@ def _timed(
         return _unlike("measured by", *(" ".join(filter(None, each.subject.way)) for each in (old, new)))
     if new.subject.method == "wall" and old.run.machine.device != new.run.machine.device:
         return _unlike("timed by the host's clock on", old.run.machine.device, new.run.machine.device)
-    before, after = [each.cost(new) for each in base], [each.cost(old) for each in head]
-    if before[-1][1] != after[-1][1]:
+    (before, dimension), (after, other_dimension) = old.cost(new), new.cost(old)
+    if dimension != other_dimension:
         return _unlike("given in", *("ns" if each.time_ns else each.unit or "" for each in (old, new)))
-    costs = [cost for cost, _ in before], [cost for cost, _ in after]
-    shift = _middle(costs[1]) - _middle(costs[0])
+    costs, shift = ([before], [after]), after - before
+    if len(base) + len(head) > 2:
+        costs = [each.cost(new)[0] for each in base], [each.cost(old)[0] for each in head]
+        shift = median(costs[1]) - median(costs[0])
     error, source, blind = doubt_of([(old, costs[0]), (new, costs[1])], noise)
     half = WIDTH * error
     if "throttled" in old.flags or "throttled" in new.flags:
@@ -165,10 +167,6 @@ def _ways_clash(old: Reading, new: Reading) -> bool:
 def _unlike(words: str, before: str, after: str) -> _Ruling:
     text = f"not comparable: {words} {before} {ARROW} {after}"
     return _Ruling("unsure", causes=[Cause(kind="method", text=text, before=before, after=after)])
-
-
-def _middle(values: Sequence[float]) -> float:
-    return values[0] if len(values) == 1 else median(values)
 
 
 def _outcome(side: Sequence[Reading]) -> dict[str, Any] | None:

@@ -5,18 +5,28 @@ from importlib.metadata import version
 
 import sqlalchemy as sa
 from fastapi import FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry
+from starlette.types import Receive, Scope, Send
 
 from warpwatch.api import attempts, changes, compare, findings, imports, jobs, routes
 from warpwatch.api.context import Context, Open
 from warpwatch.api.metrics import show_metrics
 from warpwatch.api.problems import MEDIA_TYPE, answer_errors
 from warpwatch.api.watching import Watcher, request_seconds
-from warpwatch.schema.api import Problem
+from warpwatch.schema.api import PREFIX, Problem
 from warpwatch.schema.config import Config
 from warpwatch.schema.settings import Settings
 from warpwatch.store.database import Database
+
+
+class _QuickGZip(GZipMiddleware):
+    """For the API's long lists, where harder packing takes more time than it saves."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_api = scope.get("path", "").startswith(PREFIX)
+        await (super().__call__ if is_api else self.app)(scope, receive, send)
 
 
 def create_api(
@@ -44,6 +54,8 @@ def create_api(
         app.include_router(group.router)
     app.add_api_route("/healthz", check_health)
     app.add_api_route("/metrics", show_metrics, response_class=PlainTextResponse)
+    if not trusted:
+        app.add_middleware(_QuickGZip, compresslevel=1)
     app.state.registry = CollectorRegistry()
     app.add_middleware(Watcher, 0 if trusted else settings.rate_limit, request_seconds(app.state.registry))
     answer_errors(app)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from uuid import UUID
 
 import numpy as np
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from warpwatch.analysis import sides
 from warpwatch.analysis.comparison import Noises, compare_readings, with_threshold
+from warpwatch.analysis.levels import Floats
 from warpwatch.analysis.noise import FEWEST_RUNS, NOISE_RUNS, noises_from
 from warpwatch.analysis.readings import Reading, Subject
 from warpwatch.analysis.sides import Candidate, Named, NoSuchSideError
@@ -20,9 +22,11 @@ from warpwatch.schema.run import Run
 from warpwatch.schema.values import params_key
 from warpwatch.schema.verdicts import Comparison
 from warpwatch.store.commits import load_parents
+from warpwatch.store.database import plain_rows
 from warpwatch.store.documents import load_header
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import DEFAULT_BRANCH
+from warpwatch.store.memory import remembered_of_run
 from warpwatch.store.packing import unpack_fields, unpack_samples
 from warpwatch.store.runs import load_summary
 from warpwatch.store.tables import job_runs, projects, results, runs, series
@@ -146,7 +150,7 @@ def _subjects(connection: sa.Connection, run_ids: Sequence[UUID]) -> dict[int, S
         sa.cast(series.c.params, sa.Text),
         *series.c["id", "benchmark", "provider", "method", "cache", "target"],
     )
-    rows = connection.execute(query.where(series.c.id.in_(held))).all()
+    rows = plain_rows(connection, query.where(series.c.id.in_(held)))
     # Providers and benchmarks share their cases, so each is parsed once.
     cases = {text: json.loads(text) for text in {row[0] for row in rows}}
     keys = {text: params_key(params) for text, params in cases.items()}
@@ -170,7 +174,7 @@ def _readings(connection: sa.Connection, run: Run, subjects: Mapping[int, Subjec
         Reading(
             run, position, subjects[series_id], status, unpack_samples(samples), unpack_fields(detail), *rest
         )
-        for position, series_id, status, samples, detail, *rest in connection.execute(query).all()
+        for position, series_id, status, samples, detail, *rest in plain_rows(connection, query)
     ]
 
 
@@ -179,7 +183,7 @@ def _noises(
 ) -> Noises:
     """From the branch's latest runs like the base, up to the comparison's day: it reads the same later."""
     recent = connection.execute(
-        sa.select(runs.c.id, runs.c.summary)
+        sa.select(runs.c.id, runs.c.uuid, runs.c.summary)
         .join_from(runs, projects)
         .where(
             projects.c.name == base.project,
@@ -194,17 +198,22 @@ def _noises(
     ).all()
     # A bisection's runs hold a few cases each, and would crowd out those that hold them all.
     enough = load_summary(connection, base.id).counts.get("ok", 0) / 2
-    chosen = [row.id for row in recent if row.summary["counts"].get("ok", 0) > enough][:NOISE_RUNS]
+    chosen = [row for row in recent if row.summary["counts"].get("ok", 0) > enough][:NOISE_RUNS]
     if len(chosen) < FEWEST_RUNS:
         return {}
-    figure = sa.func.coalesce(results.c.time_ns, results.c.value)
-    query = sa.select(results.c.series_id, figure).where(results.c.status == "ok")
-    columns = []
-    for run_id in chosen:
-        rows = connection.execute(query.where(results.c.run_id == run_id)).all()
-        figures = {row[0]: row[1] for row in rows}
-        columns.append(list(map(figures.get, subjects)))
-    found = noises_from(np.array(columns, dtype=np.float64).T)
-    return {
-        (each.key, each.way): noise for each, noise in zip(subjects.values(), found, strict=True) if noise
-    }
+    ids = np.fromiter(subjects, np.float64)
+    figures = np.full((len(ids), len(chosen)), np.nan)
+    for column, row in enumerate(chosen):
+        # One comparison after another draws on nearly the same runs.
+        own = remembered_of_run(connection, row.uuid, _figures, partial(_figures, connection, row.id))
+        _, wanted, held = np.intersect1d(ids, own[:, 0], assume_unique=True, return_indices=True)
+        figures[wanted, column] = own[held, 1]
+    found = zip(subjects.values(), noises_from(figures), strict=True)
+    return {(each.key, each.way): noise for each, noise in found if noise}
+
+
+def _figures(connection: sa.Connection, run_id: int) -> Floats:
+    """A row for each ok result: its series, and its time or rate."""
+    query = sa.select(results.c.series_id, sa.func.coalesce(results.c.time_ns, results.c.value))
+    rows = plain_rows(connection, query.where(results.c.run_id == run_id, results.c.status == "ok"))
+    return np.array(rows, dtype=np.float64).reshape(-1, 2)

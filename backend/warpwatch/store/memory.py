@@ -1,9 +1,10 @@
-"""Remembers what is derived from all of a project's runs, for as long as those stay the same."""
+"""Remembers what is derived from runs, for as long as those stay the same."""
 
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -40,9 +41,20 @@ def remembered(
     ``also`` is whatever else the value depends on.
     """
     state = *connection.execute(_STATE, {"project": project}).one(), also
+    return _recalled(connection, (project, what), state, derive)
+
+
+def remembered_of_run(
+    connection: sa.Connection, run_id: UUID, what: Hashable, derive: Callable[[], Value]
+) -> Value:
+    """The same for one run, which never changes."""
+    return _recalled(connection, (run_id, what), run_id, derive)
+
+
+def _recalled(connection: sa.Connection, key: Hashable, state: object, derive: Callable[[], Value]) -> Value:
     with _lock:
         kept = _kept.setdefault(connection.engine, {})
-        kept[project, what] = entry = kept.pop((project, what), None) or _Entry()
+        kept[key] = entry = kept.pop(key, None) or _Entry()
         if len(kept) > _MOST_KEPT:
             del kept[next(iter(kept))]
     with entry.turn:

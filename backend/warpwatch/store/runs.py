@@ -76,7 +76,7 @@ def list_runs(
         last = runs.alias()
         start = sa.select(last.c.started_at).where(last.c.id == after).scalar_subquery()
         query = query.where(sa.tuple_(runs.c.started_at, runs.c.id) < sa.tuple_(start, sa.literal(after)))
-    return {row.id: _summary(row) for row in connection.execute(query)}
+    return {row.id: _summary(row) for row in connection.execute(query).all()}
 
 
 def load_summary(connection: sa.Connection, run_id: UUID) -> RunSummary:
