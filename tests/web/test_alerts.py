@@ -1,11 +1,15 @@
 """The alerts' pages, triage in the browser, the badge and the feed."""
 
 import csv
+import uuid
 from xml.etree import ElementTree
 
 import httpx
 import pytest
 from playwright.sync_api import expect
+
+from warpwatch.schema.config import Config
+from warpwatch.schema.jobs import Claim
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 
@@ -89,3 +93,24 @@ def test_the_feed_has_each_alert_as_text(morning, slowdown):
     subject, change = entry.findtext("content", namespaces=ATOM).splitlines()
     assert subject == morning.subject.replace("\x1b", "\ufffd")
     assert "registers 64 → 255" in change
+
+
+def test_confirming_asks_for_a_job_and_the_page_leads_to_it(host, visit, generate, sign_in):
+    chain, runs = "abcdefghijkl", []
+    for index, name in enumerate(chain):
+        result = generate.result(samples_ns=[(1250 if name >= "h" else 1000) + index % 3] * 5)
+        runs.append(generate.run(result, commit=generate.commit(chain[: index + 1])))
+    with host(runs, Config.model_validate({"projects": {"kernels": {"repository": "nowhere"}}})) as server:
+        [alert] = server.client.alerts("kernels")
+        worker = Claim(attempt=uuid.uuid4(), worker="w", device="Test GPU", projects=["kernels"], version="1")
+        assert (alert.job_id, server.client.claim(worker).job) == (None, None)
+        page = visit(f"{server.url}/alerts/{alert.id}").page
+        page.get_by_role("button", name="Confirm and bisect").click()
+        sign_in(server.tokens["write"])
+        expect(page.locator(".note.info")).to_contain_text("is to measure both sides again")
+        expect(page.get_by_role("button", name="Confirm and bisect")).to_have_count(0)
+        asked = server.client.alert(alert.id)
+        assert asked.verification == "pending"
+        page.get_by_role("link", name=f"Job {asked.job_id}").click()
+        expect(page.locator("main")).to_contain_text("queued")
+        page.goto("about:blank")

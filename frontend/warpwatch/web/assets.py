@@ -9,6 +9,8 @@ from fastapi import Request, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from warpwatch.web.plotly_bundle import trimmed
+
 _FOR_GOOD = {"Cache-Control": "max-age=31536000, immutable"}
 
 
@@ -28,6 +30,7 @@ def serve_plotly(request: Request) -> Response:
 
 @functools.cache
 def _plotly(packed: bool) -> bytes:
-    """Compressed once: it is megabytes long."""
-    script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
+    """Made once: it is over a megabyte long."""
+    file = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    script = trimmed(file.read_text(encoding="utf-8")).encode()
     return gzip.compress(script, 4) if packed else script
