@@ -44,3 +44,9 @@ def test_the_example_document_gives_a_rate(api):
     [series] = api.get("/series").json()["items"]
     [point] = api.get(f"/series/{series['id']}/points").json()["items"]
     assert point["gbps"] == 536_870_912 / 132_270
+
+
+def test_the_example_problem_is_what_a_bad_sample_gets(api, generate):
+    example = re.search(r"```json\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)[1]
+    document = generate.document(generate.result(samples_ns=[1.0, float("nan")]))
+    assert api.post("/runs", content=json.dumps(document)).json() == json.loads(example)
