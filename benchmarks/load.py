@@ -138,6 +138,7 @@ def measure_reads(sites):
     yield "  median ms", [1000 * median(each) for each in front]
     yield "the list of changes, p95 ms", [*map(p95_ms, listing)]
     yield "a series, p95 ms", [*map(p95_ms, ours)]
+    yield "  median ms", [1000 * median(each) for each in ours]
     yield "  times the baseline", [median(one) / median(other) for one, other in zip(ours, bare, strict=True)]
 
 

@@ -23,6 +23,9 @@ class Baseline:
             else psycopg.connect(url)
         )
         self.mark = "?" if self.is_sqlite else "%s"
+        if self.is_sqlite:
+            # Or it would copy the server's log back, and be charged for the server's writes.
+            self.driver.execute("PRAGMA wal_autocheckpoint = 0")
         self.driver.execute("CREATE TABLE bare AS SELECT * FROM results WHERE 1 = 0")
         self.driver.execute("CREATE UNIQUE INDEX bare_key ON bare (run_id, position)")
         self.driver.execute(

@@ -14,6 +14,7 @@ PROPOSE, KEEP = 11.0, 7.5
 WINDOWS = (3, 12, 48)
 # A level that outliers alone would form in this share of histories is no level.
 COINCIDENCE = 5e-4
+_FIVE = np.arange(5)
 
 
 def find_levels(values: Floats) -> tuple[list[Level], Noise]:
@@ -34,7 +35,7 @@ def find_levels(values: Floats) -> tuple[list[Level], Noise]:
 def _without_outliers(values: Floats) -> tuple[Floats, Noise]:
     """Outliers give way to the median of five, which keeps edges sharp. The noise is a first guess."""
     padded = np.concatenate([values[1::-1], values, values[-5:-3]])
-    medians = np.sort(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)[:, 2]
+    medians = np.sort(padded[np.arange(len(values))[:, None] + _FIVE], axis=1)[:, 2]
     distances = np.abs(values - medians)
     spread = max(jitter(values), reach_of(distances) / 3.3, LEAST_SPREAD)
     return np.where(distances > 3.3 * spread, medians, values), Noise(spread**2, 3.3 * spread)

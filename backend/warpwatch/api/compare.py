@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from warpwatch.analysis.markdown import as_markdown
 from warpwatch.api.context import Context, Server
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.values import Name
 from warpwatch.schema.verdicts import Comparison
-from warpwatch.store.comparisons import Question, compare_stored
+from warpwatch.store.comparisons import Question, compare_stored, uncollected
 
 router = APIRouter(prefix=PREFIX)
 
@@ -34,10 +35,10 @@ class CompareQuery(SidesQuery):
 @router.get("/compare", response_model=Comparison, responses={200: {"content": {"text/markdown": {}}}})
 def compare(server: Server, query: Annotated[CompareQuery, Query()]) -> Response:
     """A verdict for every pair of results, worst first, all at once."""
-    comparison = answer(server, query.head, query)
-    if query.format == "markdown":
-        return Response(as_markdown(comparison), media_type="text/markdown")
-    return Response(comparison.model_dump_json(), media_type="application/json")
+    with uncollected():
+        if query.format == "markdown":
+            return Response(as_markdown(answer(server, query.head, query)), media_type="text/markdown")
+        return Response(to_json(answer(server, query.head, query)), media_type="application/json")
 
 
 def answer(server: Context, head: str, query: SidesQuery) -> Comparison:

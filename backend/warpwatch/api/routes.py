@@ -142,13 +142,13 @@ def list_points(
 ) -> Response:
     """Oldest first, in git's order."""
     with server.database.read() as connection:
-        project = series.load_series(connection, id).project
-        server.admit(project)
-        order = history.load_branch(connection, project, server.config.branches, branch)
+        found = series.load_series(connection, id)
+        server.admit(found.project)
+        order = history.load_branch(connection, found.project, server.config.branches, branch)
         if format == "csv":
             attachment = {"Content-Disposition": f'attachment; filename="series-{id}.csv"'}
             table = points_csv(series.load_points(connection, id, order))
             return Response(table, media_type="text/csv", headers=attachment)
-        points = series.load_point_fields(connection, id, order, slice(cursor, cursor + limit + 1))
+        points = series.load_page_of_points(connection, found, order, slice(cursor, cursor + limit + 1))
     page = page_of(dict(enumerate(points, cursor + 1)), limit)
     return Response(to_json(dict(page)), media_type="application/json")

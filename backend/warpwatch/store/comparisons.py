@@ -75,7 +75,7 @@ def compare_stored(
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def uncollected() -> Iterator[None]:
     """A comparison makes many objects and no cycles. Searching them for cycles took a third of its time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -86,7 +86,7 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@_uncollected()
+@uncollected()
 def compare_run_ids(
     connection: sa.Connection,
     config: Config,

@@ -1,6 +1,7 @@
 """Finds series and reads their points."""
 
 from collections.abc import Collection, Hashable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
@@ -14,6 +15,7 @@ from warpwatch.store.database import plain_rows
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import Branch
 from warpwatch.store.joins import successors, with_predecessors
+from warpwatch.store.memory import remembered
 from warpwatch.store.tables import projects, results, runs, series, series_joins
 
 Flags = dict[tuple[UUID, int], list[Flag]]
@@ -53,31 +55,46 @@ def load_points(
     connection: sa.Connection, series_id: int, branch: Branch, part: slice = slice(None)
 ) -> list[Point]:
     """Oldest first, joined series included. A commit at which it was not measured has no point."""
-    return list(map(Point.model_validate, load_point_fields(connection, series_id, branch, part)))
+    ordered = _grouped(connection, with_predecessors(successors(connection), series_id), branch)
+    return list(map(Point.model_validate, _fields(ordered[part], branch)))
 
 
-def load_point_fields(
-    connection: sa.Connection, series_id: int, branch: Branch, part: slice
+def load_page_of_points(
+    connection: sa.Connection, of: Series, branch: Branch, part: slice
 ) -> list[dict[str, Any]]:
-    family = with_predecessors(successors(connection), series_id)
+    """The same as plain fields. A project's last series is remembered, for its next page."""
+    family = with_predecessors(successors(connection), of.id)
+    read = partial(_grouped, connection, family, branch)
+    ordered = remembered(
+        connection, of.project, _grouped, read, also=(family, branch.name, branch.is_default)
+    )
+    return _fields(ordered[part], branch)
+
+
+def _grouped(connection: sa.Connection, family: list[int], branch: Branch) -> list[list[Any]]:
+    """For each point, in order, its results' rows."""
     groups: dict[Hashable, list[Any]] = {}
     firsts: dict[Hashable, Placing] = {}
-    held = branch.runs
     for row in plain_rows(connection, _POINTS, family=family):
-        if (run := held.get(row[0])) is None:
+        if (run := branch.runs.get(row[0])) is None:
             continue
         if (point := run.point) not in groups:
             groups[point], firsts[point] = [row], run
         else:
             groups[point].append(row)
             firsts[point] = min(firsts[point], run, key=_START)
+    return [groups[first.point] for first in in_order(firsts.values(), branch.positions)]
+
+
+def _fields(points: list[list[Any]], branch: Branch) -> list[dict[str, Any]]:
+    held = branch.runs
     return [
-        fields_of(first, *rows[0][1:])
-        if len(rows := groups[first.point]) == 1
+        fields_of(held[rows[0][0]], *rows[0][1:])
+        if len(rows) == 1
         else pooled_fields(
             Measurement(held[row[0]].run_id, row[1], *held[row[0]][1:4], *row[2:]) for row in rows
         )
-        for first in in_order(firsts.values(), branch.positions)[part]
+        for rows in points
     ]
 
 

@@ -5,6 +5,7 @@ import gc
 import ipaddress
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -50,7 +51,7 @@ def serving(settings: Settings, config: Config, host: str, port: int) -> Iterato
         if not ipaddress.ip_address(address).is_loopback:
             typer.echo(_audience(settings, f"{host} port {port}"), err=True)
         app = build_app(database, config, settings, wake)
-        _collect_seldom()
+        _tune_interpreter()
         logs = None if as_json else uvicorn.config.LOGGING_CONFIG
         server = uvicorn.Server(
             uvicorn.Config(app, log_config=logs, log_level="warning", timeout_graceful_shutdown=10)
@@ -68,9 +69,12 @@ def serving(settings: Settings, config: Config, host: str, port: int) -> Iterato
             thread.join()
 
 
-def _collect_seldom() -> None:
+def _tune_interpreter() -> None:
     """Runs and histories are many objects with no cycles. Searching them can take half the time."""
     gc.set_threshold(100_000, 10, 10)
+    gc.freeze()
+    # SQLite's driver gives up the interpreter at each row, and beside a busy thread waits this long for it.
+    sys.setswitchinterval(0.001)
 
 
 def _audience(settings: Settings, place: str) -> str:
