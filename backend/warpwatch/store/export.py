@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
@@ -18,7 +19,7 @@ from pydantic_core import from_json, to_json
 
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.store import alert_tables, packing
-from warpwatch.store.database import Database, Lock, insert_new, known_revisions, migrate_to
+from warpwatch.store.database import Database, Lock, insert_new, insert_rows, known_revisions, migrate_to
 
 MANIFEST = "manifest.json"
 _ROWS_AT_A_TIME = 2000
@@ -72,12 +73,13 @@ def _write(connection: sa.Connection, table: sa.Table, folder: Path, say: Say) -
     order = [
         each.collate(collation) if isinstance(each.type, sa.Text) else each for each in table.primary_key
     ]
-    converters = {each.name: _outward(table.name, each) for each in table.columns}
+    names, converters = [str(each.name) for each in table.columns], _converters(table, _outward)
     digest, count = hashlib.sha256(), 0
     query = sa.select(table).order_by(*order).execution_options(yield_per=_ROWS_AT_A_TIME // 10)
     with gzip.GzipFile(_file(folder, table.name), "wb", compresslevel=1, mtime=0) as file:
         for rows in connection.execute(query).partitions():
-            lines = b"".join(to_json(_converted(row._asdict(), converters)) + b"\n" for row in rows)
+            fields = (_converted(dict(zip(names, row, strict=True)), converters) for row in rows)
+            lines = b"\n".join(map(to_json, fields)) + b"\n"
             digest.update(lines)
             file.write(lines)
             say(f"{table.name}: {(count := count + len(rows)):,} rows")
@@ -109,9 +111,15 @@ def _inward(table: str, column: sa.Column[Any]) -> Convert | None:
     )
 
 
-def _converted(row: dict[str, Any], converters: dict[str, Convert | None]) -> dict[str, Any]:
+def _converters(
+    table: sa.Table, choose: Callable[[str, sa.Column[Any]], Convert | None]
+) -> dict[str, Convert]:
+    return {str(each.name): convert for each in table.columns if (convert := choose(table.name, each))}
+
+
+def _converted(row: dict[str, Any], converters: dict[str, Convert]) -> dict[str, Any]:
     for name, convert in converters.items():
-        if convert and row[name] is not None:
+        if row[name] is not None:
             row[name] = convert(row[name])
     return row
 
@@ -122,7 +130,10 @@ def restore(database: Database, folder: Path, say: Say) -> Manifest:
     for name in manifest.tables.keys() & current.keys():
         _verify(_file(folder, name), manifest.tables[name])
     with database.write(*Lock) as connection:
-        if connection.dialect.name != "sqlite":
+        if connection.dialect.name == "sqlite":
+            # 64 MB, for the page of the index that each series is at.
+            connection.exec_driver_sql("PRAGMA cache_size = -64000")
+        else:
             connection.exec_driver_sql("LOCK TABLE projects, runs, jobs IN EXCLUSIVE MODE")
         for name in ("runs", "jobs"):
             if count := connection.scalar(sa.select(sa.func.count()).select_from(current[name])):
@@ -138,6 +149,8 @@ def restore(database: Database, folder: Path, say: Say) -> Manifest:
         for table in tables:
             _load(connection, table, _file(folder, table.name), say)
         migrate_to(connection, "head")
+        if connection.dialect.name != "sqlite":
+            connection.exec_driver_sql(f"ANALYZE {', '.join(current)}")
         for token in kept:
             del token["id"]
             connection.execute(insert_new(connection, current["tokens"]), token)
@@ -185,10 +198,14 @@ def _verify(file: Path, part: Part) -> None:
 
 
 def _load(connection: sa.Connection, table: sa.Table, file: Path, say: Say) -> None:
-    converters, count = {each.name: _inward(table.name, each) for each in table.columns}, 0
+    converters, count = _converters(table, _inward), 0
     with gzip.open(file) as stream:
         while lines := list(islice(stream, _ROWS_AT_A_TIME)):
-            connection.execute(table.insert(), [_converted(from_json(line), converters) for line in lines])
+            rows = [_converted(from_json(line), converters) for line in lines]
+            if table.name == "results":
+                insert_rows(connection, table, map(itemgetter(*table.c.keys()), rows))
+            else:
+                connection.execute(table.insert(), rows)
             say(f"{table.name}: {(count := count + len(lines)):,} rows")
     if connection.dialect.name != "sqlite" and "id" in table.c and isinstance(table.c.id.type, sa.Integer):
         sequence = sa.func.pg_get_serial_sequence(table.name, "id")
