@@ -5,6 +5,7 @@ import pytest
 
 from warpwatch.cli.server import build_app
 from warpwatch.client.in_process import InProcessTransport
+from warpwatch.jobs.alerting.detection import catch_up
 from warpwatch.jobs.housekeeping import delete_run
 from warpwatch.schema.config import Config
 from warpwatch.schema.settings import Settings
@@ -38,6 +39,7 @@ def test_the_front_page_and_a_series_follow_another_servers_writes(http, databas
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_prepared_front_page_reads_no_run_again(http, database, generate, monkeypatch):
     store_run(database, generate.run(commit=generate.commit("a")))
+    catch_up(database, Config())
     overview.prepare_overview(database, Config())
     monkeypatch.delattr(overview, "list_runs")
     assert "Commit a" in http.get("/").text

@@ -11,6 +11,13 @@ from pydantic_core import from_json, to_json
 
 # Shorter JSON gains too little from compression to pay for its time.
 _COMPRESS_FROM_BYTES = 200
+# What nearly every result repeats, as bytes that JSON never holds. Stored rows rely on these: only add.
+_SHORTHAND = (
+    (b'"kernels":[{"name":', b"\x01"),
+    (b',"spill_bytes":', b"\x02"),
+    (b',"shared_bytes":', b"\x03"),
+    (b',"binary_hash":', b"\x04"),
+)
 _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False)
 
 
@@ -33,11 +40,16 @@ def unpack_ids(packed: bytes) -> list[int]:
 def pack_fields(fields: dict[str, Any]) -> bytes:
     """A JSON object, plain or compressed. Its first byte tells which: zlib's is never a brace."""
     plain = to_json(fields)
+    for words, short in _SHORTHAND:
+        plain = plain.replace(words, short)
     return plain if len(plain) < _COMPRESS_FROM_BYTES else zlib.compress(plain)
 
 
 def unpack_fields(packed: bytes) -> dict[str, Any]:
-    fields: dict[str, Any] = from_json(packed if packed.startswith(b"{") else zlib.decompress(packed))
+    plain = packed if packed.startswith(b"{") else zlib.decompress(packed)
+    for words, short in _SHORTHAND:
+        plain = plain.replace(short, words)
+    fields: dict[str, Any] = from_json(plain)
     return fields
 
 

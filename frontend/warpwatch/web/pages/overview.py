@@ -12,6 +12,7 @@ from fastapi import APIRouter, Query, Response
 from warpwatch.api.context import Server
 from warpwatch.formats.drafts import is_undated
 from warpwatch.formats.shares import PROFILERS
+from warpwatch.jobs.alerting.backlog import backlogs
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.changes import UNDECIDED, Alert
 from warpwatch.schema.config import Config
@@ -112,9 +113,11 @@ def show_overview(server: Server, days: Annotated[int, Query(ge=1, le=365)] = 1)
 def prepare_overview(database: Database, config: Config) -> None:
     """Does the slow part after a new run, so that the next visitor need not wait for it."""
     with database.read() as connection:
-        palette = Palette(connection)
+        # Finding changes goes first: somebody may be waiting for that.
+        palette, behind = Palette(connection), {each.name for each in backlogs(connection, config, None)}
         for project in list_projects(connection, config.branches, limit=_MOST_PREPARED).values():
-            _measured(connection, config, project.name, palette)
+            if project.name not in behind:
+                _measured(connection, config, project.name, palette)
 
 
 def _section(connection: sa.Connection, config: Config, project: str, palette: Palette) -> Section:
