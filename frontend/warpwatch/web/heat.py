@@ -60,11 +60,15 @@ class Tile(NamedTuple):
 
 @dataclass
 class Strip:
-    """One case's tiles, by the index of their column."""
+    """One case's tiles, by the index of their column. ``way`` tells apart a case's several methods."""
 
     params: dict[str, Scalar]
-    label: str
+    way: str
     tiles: dict[int, Tile] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return (params_label(self.params) or "The only case") + self.way
 
     @property
     def costs(self) -> dict[int, float]:
@@ -116,9 +120,8 @@ def strips_of(
                 for x, early in found[other.id].items() if other not in own else ():
                     pooled[x] += early
             way = ", ".join(filter(None, (each.method, each.cache))) if len(own) > 1 else ""
-            label = (params_label(each.params) or "The only case") + (f" ({way})" if way else "")
             tiles = {x: tile for x in sorted(pooled) if (tile := _tile(pooled[x]))}
-            strips += [Strip(each.params, label, tiles)] if tiles else []
+            strips += [Strip(each.params, f" ({way})" if way else "", tiles)] if tiles else []
     return strips
 
 
@@ -139,8 +142,19 @@ def _cost(outline: Outline) -> float:
     )
 
 
+def reach_of(strips: Sequence[Strip], against: Against) -> float:
+    """The logarithm of the ratio that gets the strongest colour, in all of a page's charts."""
+    ratios = (ratio for strip in strips for ratio in strip.ratios(against).values())
+    return min(max([math.log(_LEAST_REACH), *(abs(math.log(ratio)) for ratio in ratios)]), math.log(2))
+
+
 def heat_figure(
-    strips: Sequence[Strip], columns: Sequence[Column], runs: Mapping[int, RunSummary], against: Against
+    strips: Sequence[Strip],
+    row_names: Sequence[str],
+    columns: Sequence[Column],
+    runs: Mapping[int, RunSummary],
+    against: Against,
+    reach: float,
 ) -> Figure:
     ratios, labels = [strip.ratios(against) for strip in strips], [plain(strip.label, 48) for strip in strips]
     firsts = [min(each, default=None) for each in ratios]
@@ -167,8 +181,6 @@ def heat_figure(
             tiles["z"].append(round(math.log(ratio), 4) if ratio else None)
             if len(columns) <= _MOST_LABELLED:
                 tiles["text"].append(moved)
-    largest = max((abs(math.log(ratio)) for found in ratios for ratio in found.values()), default=0)
-    reach = min(max(largest, math.log(_LEAST_REACH)), math.log(2))
     ticks = [-reach, 0, reach]
     heat = {
         **tiles,
@@ -198,7 +210,7 @@ def heat_figure(
     failed = [{**crosses, "name": "failed", "mode": "markers", "marker": marker, **HOVER}] if crosses else []
     y_axis = axis(
         tickvals=list(range(len(strips))),
-        ticktext=[plain(strip.label, 28) for strip in strips],
+        ticktext=[plain(name, 44) for name in row_names],
         range=[-0.5, len(strips) - 0.5],
         showgrid=False,
     )

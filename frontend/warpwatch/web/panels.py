@@ -20,6 +20,10 @@ class Panel:
     def axes(self) -> list[str]:
         return list(dict.fromkeys(axis for row in self.rows for axis in row.params))
 
+    def is_aside(self, axis: str) -> bool:
+        """The title and the swept axis already tell the rows apart, so a narrow table can do without it."""
+        return self.axis not in (None, axis)
+
     @property
     def xs(self) -> list[float]:
         if self.axis is None:
@@ -47,7 +51,7 @@ def panels_of(rows: Sequence[Row], declared: str | None) -> list[Panel]:
     if axis is None:
         return [Panel("", None, list(rows))]
     groups = defaultdict(list)
-    splits = _splitting_axes([row.params for row in swept], axis)
+    splits = splitting_axes([row.params for row in swept], axis)
     for row in swept:
         groups[params_key({name: row.params.get(name) for name in splits})].append(row)
     if 2 * len(groups) > len(swept):
@@ -65,7 +69,7 @@ def panels_of(rows: Sequence[Row], declared: str | None) -> list[Panel]:
     return [*panels, Panel(f"Cases without {axis}", None, rest)] if rest else panels
 
 
-def _splitting_axes(cases: Sequence[Mapping[str, Scalar]], axis: str) -> list[str]:
+def splitting_axes(cases: Sequence[Mapping[str, Scalar]], axis: str) -> list[str]:
     """Drop each axis that the others determine, those with the most values first; the rest split."""
     values = _values(cases)
     splits = [name for name in values if name != axis]

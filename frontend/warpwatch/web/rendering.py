@@ -1,5 +1,6 @@
 """Renders templates, under a policy that allows no inline or foreign script."""
 
+import operator
 import re
 import zlib
 from importlib.metadata import version
@@ -52,6 +53,7 @@ _templates.filters.update(
     params_key=params_key,
     with_options=lambda first, values, chosen: first | {each: each for each in [*values, chosen] if each},
 )
+_templates.tests["contains"] = operator.contains
 _templates.globals.update(
     FAILURES=FAILURES,
     MEANINGS=wording.MEANINGS,

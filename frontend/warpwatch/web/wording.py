@@ -22,6 +22,7 @@ MEANINGS = {
     "throttled": "The card lowered its clocks while this was timed.",
     "contended": "Another process used the card while this was timed.",
     "above_bandwidth": "The rate is above what the card's memory can deliver.",
+    "planted": "Measured with a fault that was put in on purpose.",
     "compiled": "Compiled for a GPU that was not present: resources, but no time.",
     "profiled": "Counters only, with no time.",
     "skipped": "This hardware or release cannot run it.",

@@ -17,7 +17,7 @@ from warpwatch.schema.values import params_key
 from warpwatch.store.changes import count_alerts, list_alerts, list_changes, load_alert
 from warpwatch.store.documents import load_header
 from warpwatch.store.history import load_branch
-from warpwatch.store.runs import list_runs
+from warpwatch.store.runs import list_runs, load_summary
 from warpwatch.store.search import list_choices
 from warpwatch.store.series import load_points, load_series
 from warpwatch.web.figures import Figure
@@ -56,6 +56,9 @@ def show_alerts(
             connection, project=shown, states=states, regression=regression, below=cursor, limit=_A_PAGE + 1
         )
         counts = {name: count_alerts(connection, shown, *wanted) for name, wanted in _VIEWS.items()}
+        runs = [
+            load_summary(connection, each) for each in {alert.lead.after.run_id for alert in found.values()}
+        ]
         projects = list_choices(connection, server.only_project, "project")
     takeaway = Takeaway(
         "alerts",
@@ -73,6 +76,7 @@ def show_alerts(
         view=view,
         counts=counts,
         alerts=list(found.values())[:_A_PAGE],
+        runs=runs,
         older=older,
     )
 

@@ -1,7 +1,7 @@
 """Two runs, pair by pair."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
@@ -162,6 +162,7 @@ def _table(comparison: Comparison, query: PageQuery, asked: dict[str, object]) -
         "rows": list(_rows(pairs)),
         "counts": Counter(pair.verdict for pair in narrowed),
         "verdict": query.verdict,
+        "changed_axes": list(_changed_axes(narrowed)),
         "more": stop if stop < len(chosen) else None,
         "flags": [flag for outcome in outcomes for flag in outcome.flags],
         "swapped": link(
@@ -170,6 +171,18 @@ def _table(comparison: Comparison, query: PageQuery, asked: dict[str, object]) -
         "phrases": phrases,
         "NOISE_WORDS": _NOISE_WORDS,
     }
+
+
+def _changed_axes(pairs: Sequence[Pair]) -> Iterator[tuple[str, list[str], list[str]]]:
+    """The benchmarks that have no pair for that reason, each with the base's axes and the head's."""
+    sides = defaultdict[str, tuple[set[frozenset[str]], set[frozenset[str]]]](lambda: (set(), set()))
+    for pair in pairs:
+        for axes, outcome in zip(sides[pair.benchmark], (pair.base, pair.head), strict=True):
+            if outcome and pair.params:
+                axes.add(frozenset(pair.params))
+    for benchmark, (base, head) in sides.items():
+        if base and head and not base & head:
+            yield benchmark, sorted(frozenset().union(*base)), sorted(frozenset().union(*head))
 
 
 def _name(side: Side) -> str:

@@ -11,7 +11,8 @@ from warpwatch.schema.api import PREFIX, RunSummary, Series
 from warpwatch.schema.values import params_key
 from warpwatch.store.joins import successors, with_predecessors
 from warpwatch.store.stretches import load_outlines
-from warpwatch.web.heat import Against, Column, Strip, columns_of, heat_figure, strips_of
+from warpwatch.web.heat import Against, Column, Strip, columns_of, heat_figure, reach_of, strips_of
+from warpwatch.web.heat_groups import groups_of
 from warpwatch.web.links import link
 from warpwatch.web.matching import matcher, words_of
 from warpwatch.web.pages.stretch import StretchQuery, load_stretch
@@ -46,6 +47,7 @@ def show_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Respon
         matches = matcher(words_of(query.q))
         series = [each for each in here if each.provider == provider and matches(each.params)]
         series = _by_size([each for each in series if not each.successor], stretch.info.sweep)
+        series.sort(key=lambda each: not stretch.is_current(each.params))
         cases = list(dict.fromkeys(params_key(each.params) for each in series))
         series = [each for each in series if params_key(each.params) in cases[:_MOST_CASES]]
         held = {run.id for run in stretch.held if run.environment == environment}
@@ -64,6 +66,7 @@ def show_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Respon
     )
     if query.format:
         return takeaway.as_csv(_records(strips, columns, runs, query.against))
+    groups, reach = groups_of(strips, stretch.info.sweep), reach_of(strips, query.against)
     return render(
         "heatmap.html",
         takeaway=takeaway,
@@ -71,11 +74,13 @@ def show_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Respon
         benchmark=benchmark,
         query=query,
         palette=palette,
-        strips=strips,
         columns=columns,
         runs=runs,
         left_out=max(0, len(cases) - _MOST_CASES),
-        figure=heat_figure(strips, columns, runs, query.against) if strips else None,
+        charts=[
+            (each, heat_figure(each.strips, each.ticks, columns, runs, query.against, reach))
+            for each in groups
+        ],
         **chosen,
     )
 
@@ -91,10 +96,11 @@ def _longest(runs: Sequence[RunSummary]) -> str:
 def _by_size(series: Sequence[Series], declared: str | None) -> list[Series]:
     """Along the swept axis, and apart by the axes that have names for values, such as a dtype."""
     swept = sweep_axis([each.params for each in series], declared)
+    first_seen: dict[tuple[str, ...], int] = {}
 
-    def order(each: Series) -> tuple[list[str], float]:
-        named = [value for _, value in sorted(each.params.items()) if isinstance(value, str)]
-        return named, magnitude(each.params, swept)
+    def order(each: Series) -> tuple[int, float]:
+        named = tuple(value for _, value in sorted(each.params.items()) if isinstance(value, str))
+        return first_seen.setdefault(named, len(first_seen)), magnitude(each.params, swept)
 
     return sorted(series, key=order)
 

@@ -12,7 +12,6 @@ from fastapi import APIRouter, Query, Response
 from warpwatch.api.context import Context, Server
 from warpwatch.schema.api import PREFIX, Point, RunSummary, Series
 from warpwatch.schema.changes import Change
-from warpwatch.schema.run import BenchmarkInfo
 from warpwatch.schema.values import Scalar, params_key, params_label
 from warpwatch.store.changes import list_changes
 from warpwatch.store.joins import successors, with_predecessors
@@ -77,6 +76,19 @@ class _History:
     def params(self) -> dict[str, Scalar]:
         return self.cases[self.case][0].params
 
+    @property
+    def kin(self) -> list[str]:
+        """The cases that differ from this one only by an axis that was added or dropped since."""
+        own, is_current = self.params.items(), self.stretch.is_current
+        return [
+            key
+            for key, (first, *_) in self.cases.items()
+            if (first.params.items() < own or own < first.params.items())
+            and first.params
+            and is_current(first.params) != is_current(self.params)
+            and not first.successor
+        ]
+
 
 @router.get("/history")
 def show_history(server: Server, query: Annotated[HistoryQuery, Query()]) -> Response:
@@ -115,10 +127,11 @@ def _load(server: Context, query: HistoryQuery) -> _History:
         known = any(params_key(each.params) == query.case for each in benchmark.series)
         benchmark.require("case", query.case, known)
         benchmark.require("provider", query.provider, query.provider in benchmark.providers)
-        cases = _cases([each for each in benchmark.series if each.device == stretch.device], stretch.info)
+        cases = _cases(stretch)
         case = query.case or ""
         if case not in cases:
-            case = _best_measured(connection, cases, stretch.held or stretch.runs)
+            current = {key: found for key, found in cases.items() if stretch.is_current(found[0].params)}
+            case = _best_measured(connection, current, stretch.held or stretch.runs)
         shown = [
             each
             for each in cases[case]
@@ -183,6 +196,7 @@ def _show(
         benchmark=stretch.benchmark,
         query=query,
         case=history.case,
+        kin=history.kin,
         cases={key: params_label(found[0].params) or "The only case" for key, found in history.cases.items()},
         metric=metric,
         palette=history.palette,
@@ -217,11 +231,13 @@ def _records(timeline: Timeline, metric: Metric) -> Iterator[Record]:
                     yield {**place, **software, **own, **point_record(point)}
 
 
-def _cases(series: Sequence[Series], info: BenchmarkInfo) -> dict[str, list[Series]]:
-    """Smallest first."""
-    axis = sweep_axis([each.params for each in series], info.sweep)
+def _cases(stretch: Stretch) -> dict[str, list[Series]]:
+    """Smallest first, and last those whose axes the benchmark no longer has."""
+    series = [each for each in stretch.benchmark.series if each.device == stretch.device]
+    axis = sweep_axis([each.params for each in series], stretch.info.sweep)
     cases: dict[str, list[Series]] = {}
-    for each in sorted(series, key=lambda each: magnitude(each.params, axis)):
+    series.sort(key=lambda each: (not stretch.is_current(each.params), magnitude(each.params, axis)))
+    for each in series:
         cases.setdefault(params_key(each.params), []).append(each)
     return cases
 

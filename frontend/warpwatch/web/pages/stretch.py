@@ -1,6 +1,6 @@
 """What a benchmark's pages along commits share: the device, the branch, and a stretch of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
@@ -10,12 +10,16 @@ from pydantic import Field
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config import Config
 from warpwatch.schema.run import BenchmarkInfo, Run
+from warpwatch.schema.values import Scalar
 from warpwatch.store.documents import load_header
 from warpwatch.store.history import Branch, load_branch
+from warpwatch.store.series import count_ok_results
 from warpwatch.web.links import link
 from warpwatch.web.pages.benchmark import Benchmark, BenchmarkQuery, load_benchmark
 from warpwatch.web.queries import Dates, MaybeName
 from warpwatch.web.snapshots import default_snapshot
+
+_MOST_AT_A_COMMIT = 20
 
 
 class StretchQuery(BenchmarkQuery, Dates):
@@ -45,6 +49,11 @@ class Stretch:
     latest: Run
     absences: list[Absence]
     cut_at: str | None
+    newest_axes: set[frozenset[str]]
+
+    def is_current(self, params: Mapping[str, Scalar]) -> bool:
+        """Whether the stretch's newest commit was measured along these axes."""
+        return not self.newest_axes or frozenset(params) in self.newest_axes
 
     @property
     def info(self) -> BenchmarkInfo:
@@ -88,7 +97,19 @@ def load_stretch(connection: sa.Connection, config: Config, query: StretchQuery)
         cut_at = named[0] if len(branch.positions) < len(whole.positions) else None
     held = [run for run in runs if is_within(run, branch, query)]
     latest = load_header(connection, (held or runs)[0].id)
-    return Stretch(benchmark, device, branch, runs, held, latest, _absences(runs, whole), cut_at)
+    axes = _newest_axes(connection, benchmark, branch, held or runs)
+    return Stretch(benchmark, device, branch, runs, held, latest, _absences(runs, whole), cut_at, axes)
+
+
+def _newest_axes(
+    connection: sa.Connection, benchmark: Benchmark, branch: Branch, runs: Sequence[RunSummary]
+) -> set[frozenset[str]]:
+    if len({frozenset(each.params) for each in benchmark.series}) < 2:
+        return set()
+    newest = max(runs, key=lambda run: branch.positions.get(run.commit or "", -1))
+    at_newest = [run.id for run in runs if run.commit == newest.commit] if newest.commit else [newest.id]
+    measured = count_ok_results(connection, at_newest[:_MOST_AT_A_COMMIT])
+    return {frozenset(each.params) for each in benchmark.series if each.id in measured}
 
 
 def is_within(run: RunSummary, branch: Branch, query: StretchQuery) -> bool:

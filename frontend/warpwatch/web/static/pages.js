@@ -41,9 +41,14 @@ function thinTicks(axis, width) {
   for (const key of ["tickvals", "ticktext"]) axis[key] = axis[key].filter((_, index) => index % step === 0);
 }
 
-// A narrow chart has room for whole powers of ten, and for one entry of each group in its legend.
+// A narrow chart has room for whole powers of ten, half of a row's name, and one entry of each group in its legend.
 function narrow(data, layout) {
   for (const axis of [layout.xaxis, layout.yaxis]) if (axis.dtick === "D2") axis.dtick = 1;
+  if (data[0].type === "heatmap") {
+    layout.margin.r = 28;
+    layout.yaxis.tickfont = { size: 10 };
+    layout.yaxis.ticktext = layout.yaxis.ticktext.map((text) => text.replace(/^(.{8,22}) (?=.{6})/, "$1<br>"));
+  }
   const groups = new Set();
   for (const trace of data.filter((each) => each.legendgroup && each.showlegend !== false)) {
     trace.showlegend = !groups.has(trace.legendgroup);
@@ -57,7 +62,8 @@ function draw(chart) {
   // On a touch screen a drag must scroll the page, not zoom the chart.
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
   if (chart.clientWidth < 500) narrow(data, layout);
-  const room = chart.clientWidth - (data[0].type === "heatmap" ? 160 : 70);
+  const names = data[0].type === "heatmap" ? layout.yaxis.ticktext.flatMap((text) => text.split("<br>")) : [];
+  const room = chart.clientWidth - Math.max(70, ...names.map((name) => 30 + 7 * name.length));
   if (layout.xaxis.ticktext && !data.some((trace) => trace.type === "bar")) thinTicks(layout.xaxis, room);
   return Plotly.react(chart, data, layout, chart.matches(".small") ? { ...CONFIG, displayModeBar: false } : CONFIG);
 }
