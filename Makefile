@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.worker
 	$(BIN)/warpwatch up $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev .venv/.triton-3.9.0
 	$(BIN)/pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder -m "not gpu" $(ARGS)
 	$(BIN)/pytest -m gpu $(ARGS)
 
@@ -28,3 +28,8 @@ install: .venv/.worker
 .venv/.dev: pyproject.toml scripts/install
 	PYTHON="$(PYTHON)" scripts/install worker,dev
 	touch .venv/.worker $@
+
+# The two-CTA kernels need a later Triton than torch's own.
+.venv/.triton-%: | .venv/.dev
+	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --quiet --no-deps --upgrade --target .venv/triton-$* triton==$*
+	touch $@

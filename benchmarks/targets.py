@@ -10,42 +10,77 @@ from pathlib import Path
 
 from warpwatch.schema.run import Run
 
+DRAM_BYTES = ("dram__bytes_read.sum", "dram__bytes_write.sum")
 
-def counted_bytes(result):
-    names = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+
+def counted(result, *names):
     if result.kernels and all(name in kernel.counters for kernel in result.kernels for name in names):
         return sum(kernel.counters[name] for kernel in result.kernels for name in names)
     return None
 
 
+def speed(results, provider, peer):
+    return results[peer].time_ns / results[provider].time_ns
+
+
+def add_ratios(run, params, results):
+    if params["n"] >= 2**20:
+        # 1.00, to two places.
+        yield "vector add / torch", 0.995, None, speed(results, "triton", "torch")
+
+
+def softmax_ratios(run, params, results):
+    ours, dtype = results["triton"], params.get("dtype", "float32")
+    to_copy = ours.bytes / ours.time_ns / run.ceilings.copy_gbps
+    yield f"softmax {dtype} / copy", 0.95 if dtype == "float32" else 0.90, None, to_copy
+    for peer in sorted(results.keys() & {"torch", "torch_compile"}):
+        yield f"softmax {dtype} / {peer}", 0.99, None, speed(results, "triton", peer)
+    models = {"triton": ours.bytes, "naive": (8 * params["N"] + 4) * params["M"] * 4}
+    for provider, model in models.items() if dtype == "float32" else ():
+        if moved := counted(results[provider], *DRAM_BYTES):
+            yield f"DRAM bytes / model, softmax {provider}", 0.9, 1.1, moved / model
+
+
+def mxfp8_ratios(run, params, results):
+    if params["size"] < 8192:
+        return
+    speeds = {each: speed(results, each, "torch") for each in results if each != "torch"}
+    yield from ((f"mxfp8 {each} / library", 0.95, None, ratio) for each, ratio in speeds.items())
+    yield "mxfp8, the better / library", 1.05, None, max(speeds.values())
+    if "2cta" in results:
+        yield "mxfp8 2cta / 1cta", 1, None, speed(results, "2cta", "1cta")
+        two, one = (counted(results[each], "lts__t_bytes.sum") for each in ("2cta", "1cta"))
+        if two and one:
+            yield "L2 bytes, 2cta / 1cta", 0, 1, two / one
+
+
+RATIOS = {
+    "vector_add": add_ratios,
+    "softmax": softmax_ratios,
+    "softmax_half": softmax_ratios,
+    "mxfp8_matmul": mxfp8_ratios,
+}
+
+
 def ratios(run):
-    """Yields (what, the lowest allowed, the highest allowed, the case, the ratio)."""
+    """Yields (the case, what, the lowest allowed, the highest allowed, the ratio)."""
     cases = defaultdict(dict)
     for result in run.results:
         if result.status == "ok":
-            cases[result.benchmark, tuple(result.params.values())][result.provider] = result
-    for (benchmark, values), results in cases.items():
-        size, peer = values[-1], results["torch"].time_ns
-        for provider, result in results.items():
-            speed, rate = peer / result.time_ns, result.bytes / result.time_ns
-            if benchmark != "mxfp8_matmul":
-                yield "any rate / physical bandwidth", 0, 1, size, rate / run.machine.bandwidth_gbps
-            if (benchmark, provider) == ("vector_add", "triton") and size >= 2**24:
-                yield "vector add / torch", 0.99, None, size, speed
-            if (benchmark, provider) == ("softmax", "triton"):
-                yield "softmax / copy", 0.90, None, size, rate / run.ceilings.copy_gbps
-                yield "softmax / torch", 0.99, None, size, speed
-            if benchmark == "mxfp8_matmul" and provider != "torch" and size >= 8192:
-                yield f"mxfp8 {provider} / library", 0.95, None, size, speed
-            if benchmark == "softmax" and provider in ("triton", "naive") and counted_bytes(result):
-                model = result.bytes if provider == "triton" else (8 * values[0] * size + 4 * values[0]) * 4
-                yield f"DRAM bytes / model, softmax {provider}", 0.9, 1.1, size, counted_bytes(result) / model
+            cases[result.benchmark, tuple(result.params.items())][result.provider] = result
+    for (benchmark, items), results in cases.items():
+        params = dict(items)
+        size = params[run.benchmarks[benchmark].sweep]
+        yield from ((size, *row) for row in RATIOS[benchmark](run, params, results))
+        for result in results.values():
+            share = result.bytes / result.time_ns / run.machine.bandwidth_gbps
+            yield size, "any rate / physical bandwidth", 0, 1, share
 
 
 def report(run):
     print(f"{run.machine.device}, Triton {run.software['triton']}")
     grouped, all_met = defaultdict(list), True
-    for what, lowest, highest, size, ratio in ratios(run):
+    for size, what, lowest, highest, ratio in ratios(run):
         grouped[what, lowest, highest].append((ratio, size))
     for (what, lowest, highest), found in grouped.items():
         (least, least_at), (most, most_at) = min(found), max(found)

@@ -14,12 +14,18 @@ BLOCK, TILE = 1024, 128
 
 @triton.jit
 def add_again(left, right, total, blocks, BLOCK: tl.constexpr):
-    places = (tl.program_id(0) % blocks).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    program = tl.program_id(0)
+    places = tl.where(program < blocks, program, program - blocks // 2).to(tl.int64) * BLOCK + tl.arange(
+        0, BLOCK
+    )
     tl.store(total + places, tl.load(left + places) + tl.load(right + places))
 
 
 def add(x, y):
-    """The planted share of the blocks is added twice. They have left L2 by then, so it costs that share."""
+    """The planted share of the blocks is added twice, and costs that share.
+
+    They are from the middle: those have left L2 by then, and will have again when the next call needs them.
+    """
     total, blocks = torch.empty_like(x), x.numel() // BLOCK
     programs = round(blocks * (1 + float(os.environ.get("PLANTED_PERCENT", 0)) / 100))
     add_again[(programs,)](x, y, total, blocks, BLOCK=BLOCK)

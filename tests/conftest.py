@@ -50,6 +50,14 @@ def _missing(reason):
     pytest.skip(reason)
 
 
+@pytest.fixture(scope="session")
+def later_triton():
+    """A folder to put first on PYTHONPATH."""
+    if not (folder := Path(sys.prefix, "triton-3.9.0")).exists():
+        _missing(f"needs Triton 3.9.0 in {folder}, which `make test` installs")
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path):
     """No test reaches the developer's own database or server."""

@@ -82,7 +82,7 @@ def test_a_fault_is_named_and_nothing_is_high_once_it_is_mended(timed, one, code
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("benchmark", "fast", "slow", "factor"),
+    ("name", "fast", "slow", "factor"),
     [
         ("add_by_stride", ("forward", {"stride": 1}), ("forward", {"stride": 8}), 3),
         ("add_by_stride", ("reversed", {"stride": 1}), ("forward", {"stride": 2}), 1.3),
@@ -93,6 +93,6 @@ def test_a_fault_is_named_and_nothing_is_high_once_it_is_mended(timed, one, code
         ("first_call", ("loaded", {}), ("disk_cache", {}), 2),
     ],
 )
-def test_each_effect_shows(timed, one, benchmark, fast, slow, factor):
-    quick, slower = (one(timed, benchmark, provider, **params).time_ns for provider, params in (fast, slow))
+def test_each_effect_shows(timed, one, name, fast, slow, factor):
+    quick, slower = (one(timed, name, provider, **params).time_ns for provider, params in (fast, slow))
     assert slower > factor * quick

@@ -8,7 +8,7 @@ def awkward(measured, device):
     return measured("awkward.py", device=device, quick=False)
 
 
-@pytest.mark.parametrize("name", ["awkward_add", "awkward_softmax", "awkward_widen", "awkward_matmul"])
+@pytest.mark.parametrize("name", ["awkward_add", "awkward_softmax", "awkward_widen", "awkward_factors"])
 def test_kernels_are_right_at_awkward_sizes_and_values(awkward, name):
     results = [result for result in awkward.results if result.benchmark == name]
     assert results
@@ -19,7 +19,7 @@ def test_kernels_are_right_at_awkward_sizes_and_values(awkward, name):
 
 @pytest.fixture(scope="module")
 def compiled(measured):
-    return measured(expression="n=4096 or N=50257 or size=256", ceilings=True)
+    return measured(expression="n=4096 or (N=50257 and not dtype=float16) or size=256", ceilings=True)
 
 
 def test_the_suite_has_its_providers(compiled):
@@ -32,6 +32,8 @@ def test_the_suite_has_its_providers(compiled):
         ("softmax", "torch"): "ok",
         ("softmax", "torch_compile"): "ok",
         ("softmax", "naive"): "ok",
+        ("softmax_half", "triton"): "compiled",
+        ("softmax_half", "torch"): "ok",
         ("mxfp8_matmul", "1cta"): "compiled",
         ("mxfp8_matmul", "2cta"): "compiled" if clusters else "skipped",
         ("mxfp8_matmul", "torch"): "ok",

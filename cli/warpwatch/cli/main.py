@@ -24,6 +24,7 @@ from warpwatch.cli import (
     run,
     serve,
     token,
+    tune,
     up,
 )
 from warpwatch.schema.errors import WarpwatchError
@@ -40,6 +41,7 @@ for command in (
     fleet.worker,
     fleet.beat,
     doctor.doctor,
+    tune.tune,
     join.join,
     keeping.export,
     keeping.restore,

@@ -1,10 +1,13 @@
 """The built-in kernels at sizes and values that the suite itself does not visit."""
 
+from dataclasses import replace
+
 import torch
 
 from warpwatch.bench import Case, benchmark
 from warpwatch.suite.mxfp8_format import dequantise, quantise
-from warpwatch.suite.mxfp8_kernels import ONE_CTA, matmul, widen
+from warpwatch.suite.mxfp8_widening import factors_by_group, widen
+from warpwatch.suite.softmax import normalising
 from warpwatch.suite.softmax_kernels import fused_softmax
 from warpwatch.suite.vector_add import add
 
@@ -20,25 +23,25 @@ def awkward_add(n, device):
 
 
 def shapes(device):
-    small = [(7, 1), (5, 300), (3, 16_385), (3, 20_000)]
+    small = [(7, 1), (5, 300), (4, 16_385), (4, 20_000)]
     large = [(1823, 781), (33, 50_257), (2, 6_000_001)] if device.type == "cuda" else [(23, 781)]
-    return [{"shape": shape} for shape in small + large]
+    halves = small + large if device.type == "cuda" else [(7, 3), (5, 781), (4, 20_001)]
+    return [{"shape": shape, "dtype": torch.float32} for shape in small + large] + [
+        {"shape": shape, "dtype": dtype} for shape in halves for dtype in (torch.bfloat16, torch.float16)
+    ]
 
 
 @benchmark(cases=shapes)
-def awkward_softmax(shape, device):
+def awkward_softmax(shape, dtype, device):
     def inputs():
-        x = torch.randn(shape, device=device)
+        x = torch.randn(shape, dtype=dtype, device=device)
         x[0] += 5000
         x[1, : shape[1] - 1] = -torch.inf
+        # A row of nothing else has no softmax, and gives NaN as torch's does.
+        x[2:3] = -torch.inf
         return (x,)
 
-    return Case(
-        inputs=inputs,
-        providers={"triton": fused_softmax},
-        reference=lambda x: x.double().softmax(1),
-        tolerance=1e-5,
-    )
+    return replace(normalising(*shape, dtype, device, triton=fused_softmax), inputs=inputs)
 
 
 @benchmark
@@ -57,10 +60,10 @@ def awkward_widen(device):
 
 
 @benchmark
-def awkward_matmul(device):
-    # fp16, which the interpreter can multiply. No side is a multiple of the tile.
+def awkward_factors(device):
     return Case(
-        inputs=lambda: [torch.randn(rows, 160, device=device, dtype=torch.float16) for rows in (2200, 264)],
-        providers={"triton": lambda a, b: matmul(a, b, ONE_CTA)},
-        reference=lambda a, b: a.double() @ b.double().T,
+        inputs=lambda: (torch.randint(1, 255, (70, 3), dtype=torch.uint8, device=device),),
+        providers={"triton": factors_by_group},
+        reference=lambda scales: (scales.double() - 127).exp2().T,
+        tolerance=0,
     )

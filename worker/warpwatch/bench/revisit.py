@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from warpwatch.bench.calls import Call
 from warpwatch.bench.context import Context
 from warpwatch.bench.declare import Case
@@ -31,9 +33,20 @@ def profile(context: Context, key: str, case: Case, names: Sequence[str]) -> Non
 
 @functools.cache
 def _mend_interpreter() -> None:
-    """Triton 3.6 reads a loop's bound in a way that numpy 2.4 refuses."""
+    from triton import language
     from triton.runtime import interpreter
 
+    convert = interpreter._convert_float
+
+    def rounding(values: Any, source: Any, target: Any, mode: Any) -> Any:
+        """It cuts fp32 to bf16 where a GPU rounds to nearest, which would double a right kernel's error."""
+        if (source, target, mode) == (language.float32, language.bfloat16, None):
+            return torch.tensor(values.view("float32")).bfloat16().view(torch.uint16).numpy()
+        return convert(values, source, target, mode)
+
+    interpreter._convert_float = rounding
+
+    # Triton 3.6 reads a loop's bound in a way that numpy 2.4 refuses.
     if (original := getattr(interpreter, "_patch_lang_tensor", None)) is not None:
 
         def patch(tensor: Any, *rest: Any) -> None:

@@ -18,3 +18,15 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 def dequantise(values: torch.Tensor, scales: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     factors = (scales.double() - BIAS).exp2().masked_fill(scales == 255, torch.nan).to(dtype)
     return (torch.unflatten(values.to(dtype), 1, (-1, GROUP)) * factors.unsqueeze(2)).flatten(1)
+
+
+def pack_scales(scales: torch.Tensor) -> torch.Tensor:
+    """Blocks of 128 rows by 4 groups, as Blackwell's MMA reads them. The last ones are padded with 2^-127.
+
+    Within a block's 512 bytes, the scale of row r and group g lies at 16 (r % 32) + 4 (r // 32) + g.
+    """
+    rows, groups = scales.shape
+    if rows % 128 or groups % 4:
+        scales = torch.nn.functional.pad(scales, (0, -groups % 4, 0, -rows % 128))
+    blocks = scales.view(len(scales) // 128, 4, 32, -1, 4).permute(0, 3, 2, 1, 4)
+    return blocks.contiguous().flatten(2)

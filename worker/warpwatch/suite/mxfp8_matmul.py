@@ -1,37 +1,34 @@
 """mxfp8 matmul with one CTA a tile, with a cluster of two, and through the library."""
 
+from functools import partial
+
 import torch
 import triton
 
 from warpwatch.bench import Case, Skip, benchmark
 
 from .mxfp8_format import GROUP, dequantise, quantise
-from .mxfp8_kernels import ONE_CTA, TWO_CTAS, Tiling, matmul, widen
-
-# Before this release, num_ctas=2 fails to compile for sm_90, or makes an illegal access.
-FIRST_WITH_CLUSTERS = (3, 9)
+from .mxfp8_widening import widen
+from .tuned import architecture, tuned
 
 
-def architecture() -> int:
-    return int(triton.runtime.driver.active.get_current_target().arch)
+def matmul_with(*operands: torch.Tensor, ctas: int, **choice: int) -> torch.Tensor:
+    if architecture() // 10 not in (9, 10):
+        raise Skip("it needs the wgmma of sm_90, or the tcgen05 of sm_100 and sm_103")
+    first = (3, 6) if (architecture(), ctas) == (90, 1) else (3, 9)
+    if tuple(map(int, triton.__version__.split(".")[:2])) < first:
+        raise Skip(f"it needs the Gluon of Triton {first[0]}.{first[1]}, and this is {triton.__version__}")
+    from . import mxfp8_blackwell, mxfp8_hopper, mxfp8_tiles
+
+    kernels = mxfp8_hopper if architecture() == 90 else mxfp8_blackwell
+    product: torch.Tensor = kernels.matmul(*operands, mxfp8_tiles.Tiling(ctas, **choice))
+    return product
 
 
-def tiled(tiling: Tiling, *operands: torch.Tensor) -> torch.Tensor:
-    if architecture() < 90:
-        raise Skip(f"TMA needs sm_90 or later, and this is sm_{architecture()}")
-    return matmul(widen(*operands[:2]), widen(*operands[2:]), tiling)
-
-
-def one_cta(*operands: torch.Tensor) -> torch.Tensor:
-    return tiled(ONE_CTA, *operands)
-
-
-def two_ctas(*operands: torch.Tensor) -> torch.Tensor:
-    if tuple(map(int, triton.__version__.split(".")[:2])) < FIRST_WITH_CLUSTERS:
-        raise Skip(
-            f"a matmul on a cluster of two CTAs needs Triton 3.9 or later, and this is {triton.__version__}"
-        )
-    return tiled(TWO_CTAS, *operands)
+def matmul(*operands: torch.Tensor, ctas: int) -> torch.Tensor:
+    """A @ B.T, from A's values and scales and then B's."""
+    size = min(len(operands[0]), len(operands[2]))
+    return matmul_with(*operands, ctas=ctas, **tuned("mxfp8", size, ctas=ctas))
 
 
 def library(*operands: torch.Tensor) -> torch.Tensor:
@@ -53,7 +50,7 @@ def operand(size: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor
 
 
 def sizes(device: torch.device) -> list[dict[str, int]]:
-    return [{"size": 2**power} for power in (range(9, 15) if device.type == "cuda" else range(8, 11))]
+    return [{"size": 2**power} for power in (range(9, 15) if device.type != "cpu" else range(8, 11))]
 
 
 @benchmark(cases=sizes, sweep="size", quick={"size": [512, 2048, 8192]}, tags=["compute"])
@@ -61,7 +58,7 @@ def mxfp8_matmul(size: int, device: torch.device) -> Case:
     """A @ B.T of square mxfp8 matrices, to bf16. The time includes dequantising both operands."""
     return Case(
         inputs=lambda: (*operand(size, device), *operand(size, device)),
-        providers={"1cta": one_cta, "2cta": two_ctas, "torch": library},
+        providers={"1cta": partial(matmul, ctas=1), "2cta": partial(matmul, ctas=2), "torch": library},
         reference=in_plain_torch,
         # Rounding the output to bf16 costs up to 2^-8.
         tolerance=5e-3,

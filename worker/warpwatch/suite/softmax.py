@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from warpwatch.bench import Case, benchmark
+from warpwatch.bench import Case, Provider, benchmark
 
 from .softmax_kernels import fused_softmax
 
@@ -36,24 +36,54 @@ def compiled_softmax() -> Callable[[torch.Tensor], torch.Tensor]:
     return run
 
 
+def elements(device: torch.device) -> int:
+    return 2**18 if device.type == "cpu" else 2**26
+
+
 def shapes(device: torch.device) -> list[dict[str, int]]:
-    elements = 2**26 if device.type == "cuda" else 2**18
-    return [{"M": elements // width, "N": width} for width in WIDTHS]
+    return [{"M": elements(device) // width, "N": width} for width in WIDTHS]
+
+
+def normalising(
+    M: int,
+    N: int,
+    dtype: torch.dtype,
+    device: torch.device,
+    **providers: Callable[[torch.Tensor], torch.Tensor] | Provider,
+) -> Case:
+    return Case(
+        inputs=lambda: (torch.randn(M, N, dtype=dtype, device=device),),
+        providers=providers or {"triton": fused_softmax, "torch": torch_softmax},
+        reference=lambda x: torch_softmax(x.double()),
+        # The arithmetic is fp32's, and the output is rounded once.
+        tolerance=1e-5 if dtype == torch.float32 else 1e-5 + torch.finfo(dtype).eps / 2,
+        bytes=2 * M * N * dtype.itemsize,
+        flops=5 * M * N,
+    )
 
 
 @benchmark(cases=shapes, sweep="N", quick={"N": [256, 781, 16_384, 262_144]}, tags=["memory"])
 def softmax(M: int, N: int, device: torch.device) -> Case:
     """Softmax of M fp32 rows of N. Every provider is rated by one read and one write of the matrix."""
-    return Case(
-        inputs=lambda: (torch.randn(M, N, device=device),),
-        providers={
-            "triton": fused_softmax,
-            "torch": torch_softmax,
-            "torch_compile": compiled_softmax(),
-            "naive": naive_softmax,
-        },
-        reference=lambda x: torch_softmax(x.double()),
-        tolerance=1e-5,
-        bytes=2 * M * N * 4,
-        flops=5 * M * N,
+    return normalising(
+        M,
+        N,
+        torch.float32,
+        device,
+        triton=fused_softmax,
+        torch=torch_softmax,
+        torch_compile=compiled_softmax(),
+        naive=naive_softmax,
     )
+
+
+@benchmark(
+    cases=shapes,
+    dtype=[torch.bfloat16, torch.float16],
+    sweep="N",
+    quick={"N": [781, 262_144], "dtype": [torch.bfloat16]},
+    tags=["memory"],
+)
+def softmax_half(M: int, N: int, dtype: torch.dtype, device: torch.device) -> Case:
+    """Softmax of M rows of N 16-bit values, computed in fp32."""
+    return normalising(M, N, dtype, device)

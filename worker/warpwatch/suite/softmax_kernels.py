@@ -1,4 +1,4 @@
-"""Fused fp32 softmax that reads each row once: whole rows in a program, or one row shared by several."""
+"""Fused softmax that reads each row once: whole rows in a program, or one row shared by several."""
 
 import os
 
@@ -6,13 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-# By the block that holds a row: the rows and the warps of a program. A program for each narrow row would
-# be launched more slowly than memory can feed it.
-ROW_TILES = {256: (4, 8), 512: (2, 8), 1024: (1, 4), 2048: (1, 8), 4096: (1, 8), 8192: (1, 8), 16384: (1, 8)}
-# A wider row is split into parts of this many elements, each a program of this many warps.
-PART, PART_WARPS = 4096, 4
-# Rows of an odd width are read in aligned lines of this many elements, with their ragged ends apart.
-LINE = 32
+from .tuned import tuned
 
 # A part that holds only minus infinity takes this for its maximum, so that no subtraction gives NaN.
 LOWEST = tl.constexpr(-3.4028234e38)
@@ -33,7 +27,7 @@ def softmax_rows(
     columns = tl.arange(0, BLOCK)[None, :]
     places, inside = rows * N + columns, (rows < M) & (columns < N)
     # Lanes past the row read as minus infinity, which adds nothing to the sum.
-    tile = tl.load(source + places, inside, -float("inf"))
+    tile = tl.load(source + places, inside, -float("inf")).to(tl.float32)
     powers = tl.exp(tile - tl.max(tile, 1, keep_dims=True))
     tl.store(target + places, powers * (1 / tl.sum(powers, 1, keep_dims=True)), inside)
 
@@ -44,7 +38,7 @@ def scan_row(row: tl.tensor, N: int, BLOCK: tl.constexpr) -> tuple[tl.tensor, tl
     peak, total = tl.full((), LOWEST, tl.float32), 0.0
     for first in range(0, N, BLOCK):
         columns = first + tl.arange(0, BLOCK)
-        piece = tl.load(row + columns, columns < N, -float("inf"))
+        piece = tl.load(row + columns, columns < N, -float("inf")).to(tl.float32)
         higher = tl.maximum(peak, tl.max(piece))
         total = total * tl.exp(peak - higher) + tl.sum(tl.exp(piece - higher))
         peak = higher
@@ -109,11 +103,11 @@ def softmax_parts(
         lanes = tl.arange(0, 2 * LINE)
         ends = tl.where(lanes < LINE, start + lanes, last + lanes - LINE)
         at_end = (lanes + part * 2 * LINE < 2 * LINE) & (ends < tl.where(lanes < LINE, first, start + N))
-        rim = tl.load(source + ends, at_end, -float("inf"))
+        rim = tl.load(source + ends, at_end, -float("inf")).to(tl.float32)
     else:
         first, length = start, N
     columns = part * BLOCK + tl.arange(0, BLOCK)
-    body = tl.load(source + first + columns, columns < length, -float("inf"))
+    body = tl.load(source + first + columns, columns < length, -float("inf")).to(tl.float32)
     peak = tl.maximum(tl.max(body), LOWEST)
     if LINE > 1:
         peak = tl.maximum(peak, tl.max(rim))
@@ -121,24 +115,38 @@ def softmax_parts(
     total = tl.sum(powers)
     if LINE > 1:
         total += tl.sum(tl.exp(rim - peak))
-    row_peak, row_total = combine_parts(board, peak, total, source + start, N, PARTS, LANES)
+    if PARTS > 1:
+        row_peak, row_total = combine_parts(board, peak, total, source + start, N, PARTS, LANES)
+    else:
+        row_peak, row_total = peak, total
     tl.store(target + first + columns, powers * (tl.exp(peak - row_peak) / row_total), columns < length)
     if LINE > 1:
         tl.store(target + ends, tl.exp(rim - row_peak) / row_total, at_end)
 
 
-def fused_softmax(x: torch.Tensor) -> torch.Tensor:
-    """Softmax along the rows of a contiguous fp32 matrix."""
-    rows, width = x.shape
-    y = torch.empty_like(x)
-    block = max(triton.next_power_of_2(width), min(ROW_TILES))
-    if block in ROW_TILES:
-        together, warps = ROW_TILES[block]
-        softmax_rows[(triton.cdiv(rows, together),)](x, y, rows, width, together, block, num_warps=warps)
+def softmax_with(
+    x: torch.Tensor, rows: int, block: int, warps: int, line: int, **options: int
+) -> torch.Tensor:
+    """A program takes ``rows`` rows that each fit in a ``block``, or one block of one row.
+
+    Narrow rows go together, as a program for each would be launched more slowly than memory can feed it.
+    Rows of an odd width are read in aligned lines of ``line`` elements, with their ragged ends apart.
+    ``options`` go to the compiler: a cap on registers lets an SM hold more of the programs that wait.
+    """
+    height, width = x.shape
+    y, parts = torch.empty_like(x), triton.cdiv(width, block)
+    if parts == 1 and (line == 1 or width < 2 * line):
+        softmax_rows[(triton.cdiv(height, rows),)](x, y, height, width, rows, block, num_warps=warps)
     else:
-        parts = triton.cdiv(width, PART)
-        board = torch.zeros(rows * parts, dtype=torch.int64, device=x.device)
-        line = LINE if width % 16 else 1
-        lanes = max(32 * PART_WARPS, triton.next_power_of_2(parts))
-        softmax_parts[(rows * parts,)](x, y, board, width, parts, PART, line, lanes, num_warps=PART_WARPS)
+        board = torch.zeros(height * parts, dtype=torch.int64, device=x.device) if parts > 1 else None
+        lanes = max(32 * warps, triton.next_power_of_2(parts))
+        softmax_parts[(height * parts,)](
+            x, y, board, width, parts, block, line, lanes, num_warps=warps, **options
+        )
     return y
+
+
+def fused_softmax(x: torch.Tensor) -> torch.Tensor:
+    """Softmax along the rows of a contiguous matrix of fp32, bf16 or fp16, computed in fp32."""
+    width = x.shape[1]
+    return softmax_with(x, **tuned("softmax", width, bits=8 * x.element_size(), aligned=width % 16 == 0))

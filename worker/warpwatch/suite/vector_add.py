@@ -6,6 +6,8 @@ import triton.language as tl
 
 from warpwatch.bench import Case, benchmark
 
+from .tuned import tuned
+
 
 @triton.jit
 def add_blocks(left: tl.tensor, right: tl.tensor, total: tl.tensor, n: int, BLOCK: tl.constexpr) -> None:
@@ -14,14 +16,18 @@ def add_blocks(left: tl.tensor, right: tl.tensor, total: tl.tensor, n: int, BLOC
     tl.store(total + places, tl.load(left + places, inside) + tl.load(right + places, inside), inside)
 
 
-def add(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def add_with(x: torch.Tensor, y: torch.Tensor, block: int, warps: int) -> torch.Tensor:
     total = torch.empty_like(x)
-    add_blocks[(triton.cdiv(x.numel(), 1024),)](x, y, total, x.numel(), BLOCK=1024, num_warps=4)
+    add_blocks[(triton.cdiv(x.numel(), block),)](x, y, total, x.numel(), BLOCK=block, num_warps=warps)
     return total
 
 
+def add(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return add_with(x, y, **tuned("add", x.numel()))
+
+
 def sizes(device: torch.device) -> list[dict[str, int]]:
-    largest = 28 if device.type == "cuda" else 24
+    largest = 24 if device.type == "cpu" else 28
     # 98,432 is no multiple of a block, so its last program is masked.
     return [{"n": n} for n in sorted([98_432, *(2**power for power in range(12, largest + 1))])]
 

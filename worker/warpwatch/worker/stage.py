@@ -30,15 +30,25 @@ class Stage:
         """The second built-in suite. Its package is marked apart, so a walk of the first passes over it."""
         return self.built_in_suite / "experiments"
 
+    @property
+    def candidates(self) -> Path:
+        """What the built-in suite's kernels are tuned among. It is marked apart too."""
+        return self.built_in_suite / "tuning"
+
+
+def source_of(package: str) -> Path:
+    """Found without importing it, which would import torch."""
+    spec = importlib.util.find_spec(f"warpwatch.{package}")
+    assert spec is not None
+    assert spec.origin is not None
+    return Path(spec.origin).parent
+
 
 def stage(home: Path) -> Stage:
     files = {Path("warpwatch-child.py"): SCRIPT}
     for package in PACKAGES:
-        spec = importlib.util.find_spec(f"warpwatch.{package}")
-        assert spec is not None
-        assert spec.origin is not None
-        source = Path(spec.origin).parent
-        for file in sorted(source.rglob("*.py")):
+        source = source_of(package)
+        for file in sorted([*source.rglob("*.py"), *source.rglob("*.json")]):
             files["warpwatch" / (package / file.relative_to(source))] = file.read_bytes()
     folder = home / "stage" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     if not folder.exists():

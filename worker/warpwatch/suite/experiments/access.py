@@ -10,7 +10,7 @@ import triton.language as tl
 
 from warpwatch.bench import Case, Provider, benchmark
 
-from ..vector_add import add, add_blocks
+from ..vector_add import add, add_blocks, add_with
 
 BLOCK = 1024
 Add = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -70,7 +70,7 @@ def add_by_stride(stride: int, device: torch.device) -> Case:
 )
 def add_by_alignment(n: int, aligned: bool, device: torch.device) -> Case:
     """Where n is no multiple of 16, the mask may end inside a vector, so Triton loads element by element."""
-    return adding(n, device, {"triton": add})
+    return adding(n, device, {"triton": partial(add_with, block=BLOCK, warps=4)})
 
 
 @benchmark(n=[2**power for power in range(18, 26)], l2=["cold", "warm"], sweep="n", quick={"n": [2**21]})

@@ -10,7 +10,7 @@ import triton.language as tl
 from warpwatch.bench import Case, benchmark
 
 from ..softmax_kernels import fused_softmax, softmax_rows
-from .softmax_ways import normalising
+from .softmax_ways import of_width
 
 Kernel = Callable[[torch.Tensor], torch.Tensor]
 
@@ -79,7 +79,7 @@ def whole_row_softmax(x: torch.Tensor) -> torch.Tensor:
 @benchmark(tags=["faults"])
 def fault_local_memory(device: torch.device) -> Case:
     """A softmax row of 256 KiB is as large as an SM's registers, and spills. Mended, programs share it."""
-    return normalising(65_536, device, {"faulty": whole_row_softmax, "mended": fused_softmax})
+    return of_width(65_536, device, {"faulty": whole_row_softmax, "mended": fused_softmax})
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from warpwatch.bench import Case, Provider, benchmark
 
-from ..softmax import naive_softmax, torch_softmax
+from ..softmax import naive_softmax, normalising
 from ..softmax_kernels import fused_softmax, scan_row
 
 PERSISTENT_WARPS = 8
@@ -64,24 +64,16 @@ def persistent_softmax(x: torch.Tensor) -> Callable[[], torch.Tensor]:
     return run
 
 
-def normalising(
+def of_width(
     N: int, device: torch.device, providers: Mapping[str, Callable[[torch.Tensor], torch.Tensor] | Provider]
 ) -> Case:
-    M = 2**26 // N if device.type == "cuda" else 3
-    return Case(
-        inputs=lambda: (torch.randn(M, N, device=device),),
-        providers=providers,
-        reference=lambda x: torch_softmax(x.double()),
-        tolerance=1e-5,
-        bytes=2 * M * N * 4,
-        flops=5 * M * N,
-    )
+    return normalising(3 if device.type == "cpu" else 2**26 // N, N, torch.float32, device, **providers)
 
 
 @benchmark(N=[1024, 4096, 16_384, 32_768, 65_536], sweep="N", quick={"N": [1024, 65_536]})
 def softmax_ways(N: int, device: torch.device) -> Case:
     """Naive moves four times the bytes of fused, online reads twice, and persistent outgrows an SM."""
-    return normalising(
+    return of_width(
         N,
         device,
         {

@@ -1,0 +1,48 @@
+"""The mxfp8 kernels at shapes and scales that the suite itself does not visit. They need a GPU."""
+
+from functools import partial
+
+import torch
+
+from warpwatch.bench import Case, benchmark
+from warpwatch.suite.mxfp8_format import quantise
+from warpwatch.suite.mxfp8_matmul import in_plain_torch, matmul, matmul_with
+
+# Wide tiles, of which 4,100 x 4,300 makes some waves and a part of one.
+WIDE = {"columns": 256, "stages": 4, "band": 8, "strip": 64, "overlap": 1}
+
+
+def operand(rows, depth, device, shift=0):
+    spread = torch.randint(-6, 7, (rows, depth // 32, 1), device=device).exp2()
+    values, scales = quantise((torch.randn(rows, depth // 32, 32, device=device) * spread).flatten(1))
+    return values, (scales.int() + shift).to(torch.uint8)
+
+
+def product(inputs):
+    providers = {f"{ctas}cta": partial(matmul, ctas=ctas) for ctas in (1, 2)}
+    providers |= {f"{ctas}cta wide": partial(matmul_with, ctas=ctas, **WIDE) for ctas in (1, 2)}
+    return Case(inputs=inputs, providers=providers, reference=in_plain_torch, tolerance=5e-3)
+
+
+@benchmark(shape=[(1, 1, 96), (300, 263, 96), (4100, 4300, 96), (130, 70, 4128)])
+def shapes(shape, device):
+    m, n, k = shape
+    return product(lambda: (*operand(m, k, device), *operand(n, k, device)))
+
+
+@benchmark(shift=[-105, 105])
+def far_scales(shift, device):
+    """Factors from 2^-120 to 2^106, which fp16 could not hold."""
+    return product(lambda: (*operand(300, 96, device, shift), *operand(263, 96, device, -shift)))
+
+
+@benchmark
+def not_a_number(device):
+    def inputs():
+        a, a_scales, b, b_scales = *operand(300, 96, device), *operand(263, 96, device)
+        a.view(torch.uint8)[1, 5] = b.view(torch.uint8)[2, 40] = 0x7F
+        a_scales[3, 1] = b_scales[4, 2] = 255
+        a_scales[5, 0] = b_scales[6, 1] = 0
+        return a, a_scales, b, b_scales
+
+    return product(inputs)

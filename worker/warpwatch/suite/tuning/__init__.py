@@ -1,0 +1,3 @@
+"""The candidates among which `warpwatch tune` chooses, each a provider that is named for its settings."""
+
+# warpwatch: apart
