@@ -74,6 +74,8 @@ def commit_axis(slots: Sequence[Slot]) -> dict[str, Any]:
         tickvals=list(ticks),
         ticktext=[slots[tick].label for tick in ticks],
         range=[-0.5, len(slots) - 0.5],
+        # The newest commit stands at the edge, where Plotly would hide its label.
+        ticklabeloverflow="allow",
     )
 
 

@@ -45,7 +45,6 @@ function thinTicks(axis, width) {
 function narrow(data, layout) {
   for (const axis of [layout.xaxis, layout.yaxis]) if (axis.dtick === "D2") axis.dtick = 1;
   if (data[0].type === "heatmap") {
-    layout.margin.r = 28;
     layout.yaxis.tickfont = { size: 10 };
     layout.yaxis.ticktext = layout.yaxis.ticktext.map((text) => text.replace(/^(.{8,22}) (?=.{6})/, "$1<br>"));
   }
@@ -62,8 +61,9 @@ function draw(chart) {
   // On a touch screen a drag must scroll the page, not zoom the chart.
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
   if (chart.clientWidth < 500) narrow(data, layout);
+  if (layout.xaxis.ticklabeloverflow) layout.margin.r = 30;
   const names = data[0].type === "heatmap" ? layout.yaxis.ticktext.flatMap((text) => text.split("<br>")) : [];
-  const room = chart.clientWidth - Math.max(70, ...names.map((name) => 30 + 7 * name.length));
+  const room = chart.clientWidth - Math.max(70, ...names.map((name) => 70 + 7 * name.length));
   if (layout.xaxis.ticktext && !data.some((trace) => trace.type === "bar")) thinTicks(layout.xaxis, room);
   return Plotly.react(chart, data, layout, chart.matches(".small") ? { ...CONFIG, displayModeBar: false } : CONFIG);
 }
