@@ -2,6 +2,7 @@
 
 python benchmarks/crashes.py [DATABASE_URL]
 No request may get a 5xx, every run that was acknowledged must be whole, and no other may be partial.
+The crowd is spread over two servers. The database may hold what load.py left.
 """
 
 import random
@@ -19,29 +20,32 @@ import httpx
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "fleet"))
 
 from load_history import Generator
-from rig import Fleet
+from rig import Fleet, free_port, is_listening, until
 
 WRITERS, READERS, CROWD_S, KILLS, RESULTS = 16, 16, 20, 20, 200
+PROJECTS = ("first", "second", "third")
 READS = ("/", "/api/v1/runs", "/api/v1/series", "/api/v1/series/1/points", "/api/v1/changes", "/api/v1/jobs")
 
 
 class Crowd:
     def __init__(self, fleet):
         headers = {"Authorization": f"Bearer {fleet.tokens['write']}"}
-        self.http = httpx.Client(base_url=fleet.url, headers=headers, timeout=300)
+        self.http = httpx.Client(headers=headers, timeout=300)
+        self.urls = [fleet.url]
         self.generate, self.numbers, self.lock = Generator(100_000), count(), threading.Lock()
         self.statuses, self.sent, self.acknowledged, self.stop = [], {}, set(), threading.Event()
 
     def write(self):
         with self.lock:
-            document = self.generate.document(number := next(self.numbers), RESULTS, f"project-{number % 3}")
+            document = self.generate.document(number := next(self.numbers), RESULTS, PROJECTS[number % 3])
         self.sent[document["id"]] = [each["samples_ns"] for each in document["results"]]
-        self.statuses.append(status := self.http.post("/api/v1/runs", json=document).status_code)
+        status = self.http.post(f"{random.choice(self.urls)}/api/v1/runs", json=document).status_code
+        self.statuses.append(status)
         if status == 201:
             self.acknowledged.add(document["id"])
 
     def read(self):
-        self.statuses.append(self.http.get(random.choice(READS)).status_code)
+        self.statuses.append(self.http.get(random.choice(self.urls) + random.choice(READS)).status_code)
 
     def repeat(self, action):
         while not self.stop.is_set():
@@ -62,10 +66,17 @@ class Crowd:
 
 
 def main(folder):
-    with Fleet(folder, sys.argv[1] if sys.argv[1:] else f"sqlite:///{folder}/crashes.db", None) as fleet:
+    database = sys.argv[1] if sys.argv[1:] else f"sqlite:///{folder}/crashes.db"
+    with Fleet(folder, database, None) as fleet:
         crowd = Crowd(fleet)
         fleet.start_server()
+        port = free_port()
+        fleet.start("other", "warpwatch", "serve", "--port", str(port), WARPWATCH_DATABASE_URL=database)
+        until(lambda: is_listening(port))
+        crowd.urls.append(f"http://127.0.0.1:{port}")
         crowd.during([crowd.write] * WRITERS + [crowd.read] * READERS, lambda: time.sleep(CROWD_S))
+        fleet.kill("other")
+        crowd.urls.pop()
         crowded = Counter(crowd.statuses)
         print(f"{WRITERS} writers and {READERS} readers: {dict(crowded)}")
         for _ in range(KILLS):
@@ -75,7 +86,8 @@ def main(folder):
             fleet.start_server()
         stored = {
             str(each.id): [r.samples_ns for r in fleet.client.run(each.id).results]
-            for each in fleet.client.runs()
+            for project in PROJECTS
+            for each in fleet.client.runs(project)
         }
     lost = crowd.acknowledged - stored.keys()
     partial = [run_id for run_id, samples in stored.items() if samples != crowd.sent[run_id]]

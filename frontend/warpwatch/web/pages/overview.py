@@ -106,8 +106,13 @@ def show_overview(server: Server, days: Annotated[int, Query(ge=1, le=365)] = 1)
         palette = Palette(connection)
         sections = [_section(connection, server.config, project.name, palette) for project in projects]
         pulse = load_pulse(connection, {section.name: section.runs for section in sections}, days)
+    shown = [*pulse.alerts, *(alert for section in sections for alert in section.alerts)]
+    wanted = {alert.lead.after.run_id for alert in shown}
+    alert_runs = [run for section in sections for run in section.runs if run.id in wanted]
     sections.sort(key=lambda section: (section.is_recorded, section.name))
-    return render("overview.html", sections=sections, pulse=pulse, fleet=fleet, palette=palette)
+    return render(
+        "overview.html", sections=sections, pulse=pulse, alert_runs=alert_runs, fleet=fleet, palette=palette
+    )
 
 
 def prepare_overview(database: Database, config: Config) -> None:
