@@ -56,6 +56,11 @@ def test_a_bad_document_names_its_field_and_stores_nothing(api, generate):
     assert api.get("/runs").json()["items"] == api.get("/series").json()["items"] == []
 
 
+def test_too_many_results_are_refused_before_any_is_checked(api, generate):
+    answer = problem(api.post("/runs", json=generate.document(results=[{}] * 100_001)), 422)
+    assert answer["detail"].startswith("results: a run holds at most 100,000 results")
+
+
 def test_a_key_that_cannot_be_stored_is_refused(api, generate):
     for key in ("\ud800", "\0"):
         for document in (generate.document(software={key: "1"}), generate.document(**{key: 1})):

@@ -18,6 +18,7 @@ from warpwatch.schema.run import Run
 
 LARGEST_BODY_BYTES = 128 * 2**20
 LARGEST_MESSAGE_BYTES = 2**20
+_MOST_RESULTS = Run.model_json_schema()["properties"]["results"]["maxItems"]
 
 
 class SmallBodyRoute(APIRoute):
@@ -73,6 +74,11 @@ def parse_run(body: bytes | bytearray, encoding: str) -> Run:
         raise HTTPException(400, f"body: not valid JSON: {error}") from None
     except ValueError:
         raise HTTPException(400, "body: a number has too many digits") from None
+    # Validation would say the same, but only after it had checked that many.
+    results = document.get("results") if isinstance(document, dict) else None
+    if isinstance(results, list) and len(results) > _MOST_RESULTS:
+        message = f"a run holds at most {_MOST_RESULTS:,} results, not {len(results):,}; split it"
+        raise RequestValidationError([{"type": "too_long", "loc": ("body", "results"), "msg": message}])
     try:
         return Run.model_validate(document)
     except ValidationError as error:
