@@ -83,6 +83,14 @@ def test_awkward_shapes_and_scales_are_within_tolerance(under_later_triton):
 
 
 @pytest.mark.gpu
+def test_one_cta_is_right_under_torchs_own_triton_too(measured):
+    run = measured("awkward_mxfp8.py", device="gpu", providers=["1cta wide"])
+    if {each.status for each in run.results} == {"skipped"}:
+        pytest.skip(run.results[0].message)
+    assert [(each.params, each.message) for each in run.results if each.max_error is None] == []
+
+
+@pytest.mark.gpu
 def test_no_index_overflows_past_two_to_the_31st(measured):
     run = measured("huge.py", device="gpu", quick=False)
     if {each.status for each in run.results} == {"skipped"}:

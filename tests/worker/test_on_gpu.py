@@ -80,7 +80,9 @@ def test_without_ncu_a_librarys_kernel_still_gets_its_name_and_resources(measure
 
 def test_another_makers_card_is_timed_with_events_and_has_no_counters(measured, one, monkeypatch, tmp_path):
     # ROCm's torch has the same calls as CUDA's, and differs by this version.
-    (tmp_path / "sitecustomize.py").write_text("import torch; torch.version.hip = '7.0'")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import torch; torch.cuda.init(); torch.cuda.device_count(); torch.version.hip = '7.0'"
+    )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     run = measured("library.py", device="gpu", counters=True)
     result = one(run, "product", "torch")

@@ -41,15 +41,17 @@ def tune(
     request = Request("tuning", paths=[candidates], expression=expression, device="gpu", counters=False)
     with stop_on_signals() as stop, TerminalProgress(env) as progress:
         run = measure(request, env, environment, settings.home, progress, stop)
-    if run is None or run.interrupted:
-        typer.echo("The run ended early, so nothing was changed.", err=True)
-        raise typer.Exit(INTERRUPTED if stop.is_set() else 2)
+    if run is None:
+        raise typer.Exit(INTERRUPTED)
     if run.machine.arch is None:
         raise WarpwatchError(f"configurations are kept for NVIDIA cards, and this is a {run.machine.device}")
     write_winners(file := folder / f"{run.machine.arch}.json", run)
     typer.echo(f"Wrote {file}", err=True)
     if out:
         write_whole(out, run.to_json() + "\n")
+    if run.interrupted:
+        typer.echo("The run ended early, and the other cases keep what they had.", err=True)
+        raise typer.Exit(INTERRUPTED if stop.is_set() else 2)
 
 
 def write_winners(file: Path, run: Run) -> None:

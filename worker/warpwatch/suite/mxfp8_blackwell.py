@@ -29,7 +29,7 @@ def feed(
     tiles: gl.tensor,
     M: gl.tensor,
     N: gl.tensor,
-    BAND: gl.constexpr,
+    band: gl.tensor,
 ) -> None:
     a, b, a_scales, b_scales = operands
     BYTES: gl.constexpr = (
@@ -38,7 +38,7 @@ def feed(
     # On the first lap, a wait for the lap before passes at once.
     slot, lap = 0, 1
     for tile in range(gl.program_id(0), tiles, gl.num_programs(0)):
-        row, column = corner(tile, M, N, a.block_type.shape[0], b.block_type.shape[0], BAND)
+        row, column = corner(tile, M, N, a.block_type.shape[0], b.block_type.shape[0], band)
         for step in range(a_scales.shape[1]):
             mbarrier.wait(free.index(slot), lap)
             filled, depth = full.index(slot), step * a.block_type.shape[1]
@@ -108,13 +108,13 @@ def drain(
     summed: Shared,
     drained: Shared,
     tiles: gl.tensor,
-    BAND: gl.constexpr,
+    band: gl.tensor,
 ) -> None:
     STRIP: gl.constexpr = c.block_type.shape[1]
     COLUMNS: gl.constexpr = sums.shape[2]
     which, lap = 0, 0
     for tile in range(gl.program_id(0), tiles, gl.num_programs(0)):
-        row, column = corner(tile, c.shape[0], c.shape[1], sums.shape[1], COLUMNS, BAND)
+        row, column = corner(tile, c.shape[0], c.shape[1], sums.shape[1], COLUMNS, band)
         mbarrier.wait(summed.index(which), lap)
         for left in gl.static_range(0, COLUMNS, STRIP):
             strip = sums.index(which).slice(left, STRIP).load().to(c.dtype)
@@ -124,9 +124,9 @@ def drain(
     tma.store_wait(0)
 
 
-@gluon.jit
+@gluon.jit(do_not_specialize=["band"])
 def matmul_scaled(
-    a: Boxes, b: Boxes, a_scales: Boxes, b_scales: Boxes, c: Boxes, STAGES: gl.constexpr, BAND: gl.constexpr
+    a: Boxes, b: Boxes, a_scales: Boxes, b_scales: Boxes, c: Boxes, STAGES: gl.constexpr, band: int
 ) -> None:
     ROWS: gl.constexpr = a.block_type.shape[0]
     COLUMNS: gl.constexpr = b.block_type.shape[0]
@@ -144,9 +144,9 @@ def matmul_scaled(
     summed, drained = barriers(SUMS, 1, False), barriers(SUMS, 1, True)
     gl.warp_specialize(
         [
-            (drain, (c, ring(c, 1).index(0), sums, summed, drained, tiles, BAND)),
+            (drain, (c, ring(c, 1).index(0), sums, summed, drained, tiles, band)),
             (multiply, (rings, full, free, sums, summed, drained, tiles, a_scales.shape[1])),
-            (feed, ((a, b, a_scales, b_scales), rings, full, free, tiles, M, N, BAND)),
+            (feed, ((a, b, a_scales, b_scales), rings, full, free, tiles, M, N, band)),
         ],
         [1, 1],
         [40, 40],

@@ -28,7 +28,7 @@ def feed(
     span: gl.tuple,
     M: gl.tensor,
     N: gl.tensor,
-    BAND: gl.constexpr,
+    band: gl.tensor,
 ) -> None:
     a, factors, b = operands
     full, free, both_free = signals
@@ -39,7 +39,7 @@ def feed(
     # On the first lap, a wait for the lap before passes at once.
     slot, lap = 0, 1
     for tile in range(span[0] + gl.program_id(0), span[1], gl.num_programs(0)):
-        row, column = corner(tile, M, N, 2 * HALF, b.block_type.shape[0], BAND)
+        row, column = corner(tile, M, N, 2 * HALF, b.block_type.shape[0], band)
         for depth in range(0, a.shape[1], a.block_type.shape[1]):
             mbarrier.wait(free.index(slot), lap)
             filled = full.index(slot)
@@ -67,11 +67,12 @@ def widened(a: Shared, factors: Shared, SUMS: gl.constexpr) -> gl.tensor:
     """A thread reads four neighbouring bytes where wgmma wants two and two. B is interleaved to match."""
     ROWS: gl.constexpr = a.shape[0]
     values = a.load(gl.DotOperandLayout(0, SUMS, k_width=4))
-    groups = values.reshape(ROWS, 4, 4, 2, 2).permute(0, 1, 3, 2, 4).reshape(ROWS, 2, 32)
-    factor = factors.permute((1, 0)).load(gl.SliceLayout(2, groups.type.layout))
+    groups = values.reshape(ROWS, 4, 4, 2, 2).permute(0, 1, 3, 2, 4).reshape(ROWS, 2, 32).permute(1, 0, 2)
+    # The values are transposed, and not the factors: Triton 3.6 misreads a transposed, unswizzled buffer.
+    factor = factors.load(gl.SliceLayout(2, groups.type.layout))
     # By way of fp32, since the direct conversion runs at a quarter of the rate.
     wide = groups.to(gl.float16).to(gl.float32).to(gl.bfloat16) * factor[:, :, None]
-    return wide.reshape(a.shape)
+    return wide.permute(1, 0, 2).reshape(a.shape)
 
 
 @gluon.jit
@@ -91,8 +92,8 @@ def multiply(
     rings: gl.tuple,
     signals: gl.tuple,
     span: gl.tuple,
-    K: gl.constexpr,
-    BAND: gl.constexpr,
+    K: gl.tensor,
+    band: gl.tensor,
     HALF: gl.constexpr,
 ) -> None:
     full, free, both_free = signals
@@ -116,12 +117,12 @@ def multiply(
             if gl.num_ctas() == 2:
                 mbarrier.arrive(both_free.index(slot))
             slot, lap = advance(slot, lap, free.shape[0])
-        row, column = corner(tile, c.shape[0], c.shape[1], 2 * ROWS, COLUMNS, BAND)
+        row, column = corner(tile, c.shape[0], c.shape[1], 2 * ROWS, COLUMNS, band)
         store_strips(c, staging.index(HALF), sums.to(c.dtype), row + HALF * ROWS, column)
     tma.store_wait(0)
 
 
-@gluon.jit(do_not_specialize=["first", "last"])
+@gluon.jit(do_not_specialize=["first", "last", "band"])
 def matmul_widening(
     a: Boxes,
     factors: Boxes,
@@ -129,9 +130,8 @@ def matmul_widening(
     c: Boxes,
     first: int,
     last: int,
-    K: gl.constexpr,
+    band: int,
     STAGES: gl.constexpr,
-    BAND: gl.constexpr,
 ) -> None:
     gdc_launch_dependents()
     rings = ring(a, 2 * STAGES), ring(factors, 2 * STAGES), ring(b, STAGES)
@@ -139,9 +139,9 @@ def matmul_widening(
     signals = barriers(STAGES, 1, False), barriers(STAGES, 2, False), barriers(STAGES, 2, True)
     gl.warp_specialize(
         [
-            (multiply, (c, staging, rings, signals, span, K, BAND, gl.constexpr(0))),
-            (multiply, (c, staging, rings, signals, span, K, BAND, gl.constexpr(1))),
-            (feed, ((a, factors, b), rings, signals, span, c.shape[0], c.shape[1], BAND)),
+            (multiply, (c, staging, rings, signals, span, a.shape[1], band, gl.constexpr(0))),
+            (multiply, (c, staging, rings, signals, span, a.shape[1], band, gl.constexpr(1))),
+            (feed, ((a, factors, b), rings, signals, span, c.shape[0], c.shape[1], band)),
         ],
         [4, 1],
         [232, 40],
@@ -162,7 +162,7 @@ def matmul(
 
     def launch(first: int, last: int) -> None:
         matmul_widening[(min(programs, last - first),)](
-            *operands, first, last, a.shape[1], tiling.stages, tiling.band, num_warps=4, num_ctas=tiling.ctas
+            *operands, first, last, tiling.band, tiling.stages, num_warps=4, num_ctas=tiling.ctas
         )
 
     # The tiles that would make a last, partial wave go first instead, and the SMs that they leave free

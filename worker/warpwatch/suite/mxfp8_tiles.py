@@ -61,16 +61,16 @@ class Tiling:
 
 @gluon.jit
 def corner(
-    tile: gl.tensor, M: gl.tensor, N: gl.tensor, ROWS: gl.constexpr, COLUMNS: gl.constexpr, BAND: gl.constexpr
+    tile: gl.tensor, M: gl.tensor, N: gl.tensor, ROWS: gl.constexpr, COLUMNS: gl.constexpr, height: gl.tensor
 ) -> gl.tuple:
     """Where a tile starts. Tiles go down a band of rows before they go across, so that those in flight share
     operands in L2. Every second band runs backwards, and so starts on the columns that are still there.
     """
     across = gl.cdiv(N, COLUMNS)
-    band, place = tile // (BAND * across), tile % (BAND * across)
-    height = gl.minimum(BAND, gl.cdiv(M, ROWS) - band * BAND)
-    column = gl.where(band % 2 == 0, place // height, across - 1 - place // height)
-    return (band * BAND + place % height) * ROWS, column * COLUMNS
+    band, place = tile // (height * across), tile % (height * across)
+    rows = gl.minimum(height, gl.cdiv(M, ROWS) - band * height)
+    column = gl.where(band % 2 == 0, place // rows, across - 1 - place // rows)
+    return (band * height + place % rows) * ROWS, column * COLUMNS
 
 
 @gluon.jit

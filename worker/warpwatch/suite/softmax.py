@@ -44,6 +44,16 @@ def shapes(device: torch.device) -> list[dict[str, int]]:
     return [{"M": elements(device) // width, "N": width} for width in WIDTHS]
 
 
+def half_shapes(device: torch.device) -> list[dict[str, object]]:
+    """fp16 differs from bf16 only in two conversions, so it visits one width of each kind."""
+    return [
+        {**shape, "dtype": dtype}
+        for dtype, widths in {torch.bfloat16: WIDTHS, torch.float16: (781, 4096, 50_257, 262_144)}.items()
+        for shape in shapes(device)
+        if shape["N"] in widths
+    ]
+
+
 def normalising(
     M: int,
     N: int,
@@ -78,8 +88,7 @@ def softmax(M: int, N: int, device: torch.device) -> Case:
 
 
 @benchmark(
-    cases=shapes,
-    dtype=[torch.bfloat16, torch.float16],
+    cases=half_shapes,
     sweep="N",
     quick={"N": [781, 262_144], "dtype": [torch.bfloat16]},
     tags=["memory"],

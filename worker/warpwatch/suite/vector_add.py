@@ -10,7 +10,7 @@ from .tuned import tuned
 
 
 @triton.jit
-def add_blocks(left: tl.tensor, right: tl.tensor, total: tl.tensor, n: int, BLOCK: tl.constexpr) -> None:
+def add_blocks(left: tl.tensor, right: tl.tensor, total: tl.tensor, n: tl.int64, BLOCK: tl.constexpr) -> None:
     places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = places < n
     tl.store(total + places, tl.load(left + places, inside) + tl.load(right + places, inside), inside)
