@@ -9,7 +9,8 @@ on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def lost(generate):
     def failure(benchmark="bench_add", params=None):
         fields = {"benchmark": benchmark, "params": params or {}, "provider": "all", "samples_ns": []}
-        return generate.result(**fields, status="error", message="ImportError: no module named tiles")
+        message = "ImportError: no module named tiles\n  at bench_add.py:1: import tiles"
+        return generate.result(**fields, status="error", message=message)
 
     return failure
 

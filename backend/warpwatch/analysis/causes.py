@@ -75,8 +75,8 @@ def memory_change(
 
 
 def failure(reading: Reading) -> str:
-    """Its status, and the last line of its message, where errors name their cause."""
-    last = (reading.detail.get("message") or "").strip().rpartition("\n")[2]
+    """Its status, and the last line of its message, where errors name their cause. Places may follow it."""
+    last = (reading.detail.get("message") or "").partition("\n  at ")[0].strip().rpartition("\n")[2]
     return f"{reading.status.replace('_', ' ')}: {last[:200]}" if last else reading.status
 
 
