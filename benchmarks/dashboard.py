@@ -168,11 +168,12 @@ def main():
     missed = False
     with serving(settings, Config(), "127.0.0.1", 0) as url, sync_playwright() as playwright:
         print(f"\nThe machine's load is {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores.")
-        print(f"{'generated data':26}{'cached ms':>10}{'cold ms':>9}{'kB':>6}")
+        print(f"{'generated data':26}{'cached ms':>10}{'cold ms':>9}{'kB':>6}{'load':>6}")
         for name, address in addresses(url).items():
             cached_ms, cold_ms, size_kb = measure(playwright.chromium, url, address, options.repeats)
             over = cached_ms > WARM_MS or cold_ms > COLD_MS or size_kb > MOST_KB
-            print(f"{name:26}{cached_ms:10.0f}{cold_ms:9.0f}{size_kb:6.0f}{'  over' * over}", flush=True)
+            figures = f"{cached_ms:10.0f}{cold_ms:9.0f}{size_kb:6.0f}{os.getloadavg()[0]:6.1f}"
+            print(f"{name:26}{figures}{'  over' * over}", flush=True)
             missed |= over
     return int(missed)
 
