@@ -78,10 +78,12 @@ def _bound(profile: Profile, faults: Sequence[Fault]) -> Bound:
         return "latency"
     busy = profile.busy
     # The caches' figures run high in a kernel that streams, so they count only when saturated.
+    # Tensor cores read their operands through L1, so it is as busy as they are.
+    caches = ("L2",) if busy.get("Tensor", 0) >= SATURATED else ("L1", "L2")
     levels = [
         busy.get("DRAM"),
         profile.memory,
-        *(busy[unit] for unit in ("L1", "L2") if busy.get(unit, 0) >= SATURATED),
+        *(busy[unit] for unit in caches if busy.get(unit, 0) >= SATURATED),
     ]
     memory = max((level for level in levels if level is not None), default=None)
     compute = max((busy[unit] for unit in ("SM", "Tensor") if unit in busy), default=None)
