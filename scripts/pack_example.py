@@ -1,6 +1,6 @@
-"""Packs run documents as the project that ships: python scripts/pack_example.py FILE...
+"""Adds run documents to the project that ships: python scripts/pack_example.py FILE...
 
-Measurements stay as they are. The host's name and paths are left out.
+Measurements and labels stay as they are. The host's name and paths are left out.
 """
 
 import lzma
@@ -10,14 +10,15 @@ from pathlib import Path
 from warpwatch.cli import example
 from warpwatch.schema.run import Run
 
-runs = sorted(
-    (Run.model_validate_json(Path(file).read_bytes()) for file in sys.argv[1:]),
-    key=lambda run: run.started_at,
-)
-if not runs:
+if len(sys.argv) < 2:
     sys.exit(__doc__)
-for run in runs:
-    run.project, run.labels, run.machine.name = example.PROJECT, ["recorded"], None
+added = [Run.model_validate_json(Path(file).read_bytes()) for file in sys.argv[1:]]
+runs = sorted(
+    {run.id: run for run in [*example.recorded_runs(), *added]}.values(), key=lambda r: r.started_at
+)
+for run in added:
+    run.project, run.machine.name = example.PROJECT, None
+    run.labels = list(dict.fromkeys(["recorded", *run.labels]))
     if run.selection:
         run.selection.paths = []
 packed = Path(example.__file__).with_name(example.FILE)

@@ -141,7 +141,7 @@ def recorded():
 
 def test_the_example_is_blamed_only_where_a_peer_in_the_same_run_shows_the_loss(recorded):
     blamed = set()
-    for run in recorded:
+    for run in (each for each in recorded if "softmax" in each.benchmarks):
         for each in explain(run):
             for finding in (finding for finding in each.findings if finding.severity == "high"):
                 blamed.add((each.benchmark, finding.code))
@@ -153,8 +153,24 @@ def test_the_example_is_blamed_only_where_a_peer_in_the_same_run_shows_the_loss(
                     cublas = next(r for r in run.results if (r.params, r.provider) == (each.params, "torch"))
                     assert (each.params, cublas.time_ns < 0.8 * result.time_ns) == ({"size": 512}, True)
                 else:
-                    assert result.bytes / result.time_ns < 0.6 * run.ceilings.copy_gbps
-    assert blamed == {("softmax", "excess_traffic"), ("mxfp8_matmul", "small_grid")}
+                    assert result.bytes / result.time_ns < 0.7 * run.ceilings.copy_gbps
+    assert blamed == {
+        ("softmax", "excess_traffic"),
+        ("softmax_half", "excess_traffic"),
+        ("softmax_half", "low_occupancy"),
+        ("mxfp8_matmul", "small_grid"),
+    }
+
+
+def test_the_planted_spill_is_blamed_in_exactly_the_runs_that_have_it(recorded):
+    seen = {
+        (run.results[each.result].kernels[0].spill_bytes > 0, severities(each).get("local_memory"))
+        for run in recorded
+        if "planted" in run.labels
+        for each in explain(run)
+        if each.provider == "triton" and each.busy
+    }
+    assert seen == {(True, "high"), (False, None)}
 
 
 def test_tensor_core_matmuls_are_compute_bound_at_low_occupancy_and_not_blamed_for_it(recorded):

@@ -208,7 +208,8 @@ def site(host, generator):
 @pytest.fixture(scope="session")
 def morning_server(host, generator):
     config = Config.model_validate({"projects": {"team": {"repository": "nowhere", "confirm_minutes": 0}}})
-    recorded = list(recorded_runs())
+    # Without the planted alert, which is news or not by the day on which the tests run.
+    recorded = [run for run in recorded_runs() if "softmax" in run.benchmarks]
     with host([*recorded, *_morning_runs(generator())], config) as hosted:
         hosted.recorded, hosted.subject = recorded, SUBJECT
         for name in ("alive", "silent"):

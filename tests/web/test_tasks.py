@@ -10,6 +10,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from warpwatch.cli.example import recorded_runs
+
 
 class Walk:
     """Starts on the front page, and counts the clicks."""
@@ -34,8 +36,8 @@ def walk(visit, morning):
     return Walk(visit(f"{morning.url}/", charts=False))
 
 
-def recorded(morning, benchmark, provider, run=7):
-    """Of the example's full run, unless another is named."""
+def recorded(morning, benchmark, provider, run=10):
+    """Of the example's newest run under the newest Triton, unless another is named."""
     results = morning.recorded[run].results
     return [each for each in results if (each.benchmark, each.provider) == (benchmark, provider)]
 
@@ -68,6 +70,19 @@ def test_which_commit_did_it_by_how_much_and_why(walk, morning, generator):
     expect(view.page.locator(".diff .added td:last-child")).to_contain_text(["st.local.b32"])
 
 
+def test_a_newcomer_finds_the_examples_planted_alert(visit, host):
+    with host(list(recorded_runs())) as example:
+        walk = Walk(visit(f"{example.url}/", charts=False))
+        walk.click("Alerts", "#project-example")
+        facts = walk.click("normalise N=32768 triton got slower").facts()
+        assert (facts["Time"], facts["Commit"]) == ("4.6\xd7", "f9d780f Give each row two warps")
+        assert facts["Why"].startswith("spills 0 → 5,416 bytes a thread")
+        expect(walk.page.locator("main").get_by_text("planted", exact=True).first).to_be_visible()
+        # Its commits, at which no softmax ran, leave no gap in that history.
+        history = visit(f"{example.url}/history", project="example", benchmark="softmax")
+        assert len(history.ticks()) == 4
+
+
 def test_whether_the_next_triton_can_be_taken(walk, morning):
     view = walk.click("Releases", "#project-team")
     card = view.page.locator(".ready")
@@ -84,11 +99,11 @@ def test_whether_the_next_triton_can_be_taken(walk, morning):
     expect(view.page.locator(".ready h2")).to_contain_text(["Triton 3.9.0", "Triton 3.7.1"])
     expect(view.page.locator(".note.warn")).to_have_count(0)
     old, new = (
-        {str(r.params): r.time_ns for r in recorded(morning, "mxfp8_matmul", "1cta", n)} for n in (6, 8)
+        {str(r.params): r.time_ns for r in recorded(morning, "mxfp8_matmul", "1cta", n)} for n in (9, 11)
     )
-    mean = geometric_mean(new[case] / old[case] for case in old)
+    mean = geometric_mean(new[case] / old[case] for case in new)
     rows = view.rows(view.page.locator(".benchmarks"))
-    assert (rows[0][1], rows[0][3], rows[1][2]) == ("1cta", f"{mean - 1:+.1%}", "\u2013 3 new")
+    assert (rows[0][1], rows[0][3], rows[1][2]) == ("1cta", f"{mean - 1:+.1%} 1 faster", "\u2013 6 new")
 
 
 def test_how_softmax_scales_and_where_that_changed(walk, morning):
@@ -96,17 +111,17 @@ def test_how_softmax_scales_and_where_that_changed(walk, morning):
     for provider in ("triton", "torch"):
         rates = [each.bytes / each.time_ns for each in recorded(morning, "softmax", provider)]
         assert view.lines()[provider] == pytest.approx(rates)
-    assert view.rules() == [morning.recorded[7].ceilings.copy_gbps]
+    assert view.rules() == [morning.recorded[10].ceilings.copy_gbps]
     assert view.layout()["xaxis"]["type"] == "log"
 
     walk.click("Heat map")
-    first, last = (recorded(morning, "softmax", "triton", run)[-1] for run in (2, 7))
+    first, last = (recorded(morning, "softmax", "triton", run)[-1] for run in (2, 10))
     moved, commit = f"{last.time_ns / first.time_ns - 1:+.1%}", morning.recorded[7].commit
     assert view.rows()[0][::3] == ["M=256 N=262144", moved]
     assert view.rows()[0][5] == f"{commit.sha[:7]} {commit.subject}"
-    tile = view.page.locator(".heatmap-label", has_text=moved)
+    tile = view.page.locator(".heatmap-label", has_text=moved).last
     tile.hover(force=True)
-    expect(view.page.locator(".hovertext")).to_contain_text(commit.subject)
+    expect(view.page.locator(".hovertext")).to_contain_text(morning.recorded[10].commit.subject)
     walk.step(lambda: tile.click(force=True))
     expect(view.page.locator("h1")).to_have_text("softmax M=256 N=262144")
 
@@ -135,7 +150,7 @@ def test_what_a_branch_does_against_its_fork_point(walk, generator):
 
 def test_when_a_kernels_registers_or_a_counter_changed(walk, morning):
     view = walk.open("example", "softmax", "Counters")
-    kernels = [recorded(morning, "softmax", "triton", run)[-1].kernels for run in (0, 3, 6)]
+    kernels = [recorded(morning, "softmax", "triton", run)[-1].kernels for run in (0, 3, 6, 9)]
     registers = [max(kernel.registers for kernel in each) for each in kernels]
     assert view.lines()["Triton 3.6.0"] == registers
     step = f"{registers[1]} → {registers[2]} at {morning.recorded[6].commit.sha[:7]}"
@@ -148,7 +163,7 @@ def test_when_a_kernels_registers_or_a_counter_changed(walk, morning):
 
 
 def test_a_view_is_taken_away(walk, morning):
-    page, run = walk.open("example", "softmax", "Sweep").page, morning.recorded[7]
+    page, run = walk.open("example", "softmax", "Sweep").page, morning.recorded[10]
     page.get_by_text("Take away").click()
     saved = {}
     for kind in ("CSV", "PNG"):

@@ -55,7 +55,10 @@ def sizes(device: torch.device) -> list[dict[str, int]]:
 
 @benchmark(cases=sizes, sweep="size", quick={"size": [512, 2048, 8192]}, tags=["compute"])
 def mxfp8_matmul(size: int, device: torch.device) -> Case:
-    """A @ B.T of square mxfp8 matrices, to bf16. The time includes dequantising both operands."""
+    """A @ B.T of square mxfp8 matrices, to bf16. The time includes dequantising both operands.
+
+    On Blackwell, 1cta and 2cta are kernels that their authors have compiled but never run on hardware.
+    """
     return Case(
         inputs=lambda: (*operand(size, device), *operand(size, device)),
         providers={"1cta": partial(matmul, ctas=1), "2cta": partial(matmul, ctas=2), "torch": library},

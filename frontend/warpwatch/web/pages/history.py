@@ -22,7 +22,7 @@ from warpwatch.web.history_figures import history_figure
 from warpwatch.web.kernel_metrics import RESOURCES, KernelMetric, kernel_metric, offered
 from warpwatch.web.links import link
 from warpwatch.web.metrics import Metric, choose_metric, metrics_of
-from warpwatch.web.pages.stretch import Stretch, StretchQuery, is_within, load_stretch
+from warpwatch.web.pages.stretch import Stretch, StretchQuery, load_stretch
 from warpwatch.web.palette import Palette
 from warpwatch.web.panels import magnitude, sweep_axis
 from warpwatch.web.queries import MaybeName, MaybeText
@@ -141,12 +141,8 @@ def _load(server: Context, query: HistoryQuery) -> _History:
             (each, [p for p in load_points(connection, each.id, branch) if query.covers(p.started_at)])
             for each in shown
         ]
-        measured = [
-            run
-            for run in benchmark.project_runs.values()
-            if run.device == stretch.device and is_within(run, branch, query)
-        ]
-        timeline, ids = lay_out(histories, measured, branch, query.last), [each.id for each in shown]
+        # A commit at which only other benchmarks ran, as in a bisection, is no gap in this one's history.
+        timeline, ids = lay_out(histories, stretch.held, branch, query.last), [each.id for each in shown]
         commits, marked = {slot.commit for slot in timeline.slots}, ids if branch.is_default else []
         found = list_changes(connection, series_ids=marked, limit=_MOST_MARKED, worst_first=True).values()
         changes = [change for change in found if change.commit in commits]

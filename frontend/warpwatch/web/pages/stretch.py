@@ -95,7 +95,7 @@ def load_stretch(connection: sa.Connection, config: Config, query: StretchQuery)
         kept = {row: run for row, run in whole.runs.items() if run.commit is None or run.commit in positions}
         branch = replace(whole, positions=positions, runs=kept)
         cut_at = named[0] if len(branch.positions) < len(whole.positions) else None
-    held = [run for run in runs if is_within(run, branch, query)]
+    held = [run for run in runs if _is_within(run, branch, query)]
     latest = load_header(connection, (held or runs)[0].id)
     axes = _newest_axes(connection, benchmark, branch, held or runs)
     return Stretch(benchmark, device, branch, runs, held, latest, _absences(runs, whole), cut_at, axes)
@@ -112,7 +112,7 @@ def _newest_axes(
     return {frozenset(each.params) for each in benchmark.series if each.id in measured}
 
 
-def is_within(run: RunSummary, branch: Branch, query: StretchQuery) -> bool:
+def _is_within(run: RunSummary, branch: Branch, query: StretchQuery) -> bool:
     wanted = query.environment in (None, run.environment) and query.covers(run.started_at)
     return wanted and branch.holds(run.commit, run.dirty)
 
