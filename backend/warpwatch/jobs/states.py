@@ -1,6 +1,5 @@
 """A job's changes of state. Each is made under ``Lock.QUEUE``, so no two can cross."""
 
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -8,17 +7,12 @@ import sqlalchemy as sa
 
 from warpwatch.schema.jobs import ENDED, State
 from warpwatch.schema.values import storable_text
-from warpwatch.store.database import Database, Lock
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.tables import attempts, job_runs, jobs
 
 Row = sa.Row[Any]
 
 MOST_SETBACKS = 4
-
-
-def changing(database: Database) -> AbstractContextManager[sa.Connection]:
-    return database.write(Lock.QUEUE)
 
 
 def job_row(connection: sa.Connection, job_id: int) -> Row:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from warpwatch.schema.api import ProjectSummary, RunSummary
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import DEFAULT_BRANCH
+from warpwatch.store.memory import remembered
 from warpwatch.store.tables import commits, projects, run_benchmarks, runs
 
 _SUMMARIES = (
@@ -77,6 +78,11 @@ def list_runs(
         start = sa.select(last.c.started_at).where(last.c.id == after).scalar_subquery()
         query = query.where(sa.tuple_(runs.c.started_at, runs.c.id) < sa.tuple_(start, sa.literal(after)))
     return {row.id: _summary(row) for row in connection.execute(query).all()}
+
+
+def runs_of(connection: sa.Connection, project: str) -> dict[int, RunSummary]:
+    """All of a project's, as ``list_runs`` gives them. They are shared, and must not be changed."""
+    return remembered(connection, project, runs_of, lambda: list_runs(connection, project))
 
 
 def load_summary(connection: sa.Connection, run_id: UUID) -> RunSummary:

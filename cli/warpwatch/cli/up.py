@@ -49,10 +49,10 @@ def up(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 def _measure_once(settings: Settings, config: Config, stop: threading.Event) -> bool:
     """A project with a repository gets a job, and others are measured here. Whether that was all."""
     from warpwatch.jobs.schedule import enqueue_tip
-    from warpwatch.jobs.states import changing
+    from warpwatch.store.database import Lock
 
     fetched = [name for name, project in config.projects.items() if project.repository]
-    with open_database(settings) as database, changing(database) as connection:
+    with open_database(settings) as database, database.write(Lock.QUEUE) as connection:
         for project in fetched:
             enqueue_tip(connection, config, project)
     projects: list[str | None] = [*config.projects]

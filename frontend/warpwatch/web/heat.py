@@ -24,7 +24,7 @@ from warpwatch.web.timeline import Slot
 
 Against = Literal["first", "previous"]
 
-_MOST_COLUMNS, _MOST_LABELLED = 200, 4
+_MOST_COLUMNS, _MOST_LABELLED = 100, 4
 # The colours span at least this much either way, so that noise stays pale, and at most a doubling.
 _LEAST_REACH = 1.1
 
@@ -127,12 +127,11 @@ def strips_of(
 
 def _tile(outlines: Sequence[Outline]) -> Tile | None:
     if passed := [each for each in outlines if each.status == "ok"]:
+        last = passed[-1]
         alike = [
-            each
-            for each in passed
-            if (each.unit, not each.time_ns) == (passed[-1].unit, not passed[-1].time_ns)
+            each for each in passed if each.unit == last.unit and bool(each.time_ns) == bool(last.time_ns)
         ]
-        return Tile(median(map(_cost, alike)), passed[-1])
+        return Tile(median(map(_cost, alike)), last)
     return Tile(None, outlines[-1]) if outlines[-1].status in FAILURES else None
 
 

@@ -9,7 +9,7 @@ from warpwatch.schema.api import RunSummary
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import params_key, params_label
 from warpwatch.store.documents import StoredResult, load_results
-from warpwatch.store.runs import coverage, list_runs
+from warpwatch.store.runs import coverage, runs_of
 from warpwatch.web import wording
 from warpwatch.web.links import link
 
@@ -66,7 +66,7 @@ def _other_runs(
     connection: sa.Connection, run: RunSummary, benchmark: str
 ) -> Iterator[tuple[str, RunSummary]]:
     """On the same device: the last run of other code or software, and the commit's other environments."""
-    held = coverage(connection, run.project, list_runs(connection, run.project), benchmark).get(benchmark, [])
+    held = coverage(connection, run.project, runs_of(connection, run.project), benchmark).get(benchmark, [])
     runs = [each.run for each in held if each.run.device == run.device and each.run.id != run.id]
     for other in runs:
         differs = (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from warpwatch.analysis.blame import EVERY_PROVIDER
 from warpwatch.worker.child import Event
 
 Fields = dict[str, Any]
@@ -80,7 +81,7 @@ class Ledger:
                 name: {key: fields[key] for key in ("method", "cache")}
                 for each in (siblings if entry.is_case and entry.failure else [])
                 for name, fields in (each.providers or {}).items()
-            } or {"all": {}}
+            } or {EVERY_PROVIDER: {}}
         # A perf_report line whose figure draws on several timed calls has a result for each.
         further = {
             name: providers.get(fields["origin"]["line"], {})

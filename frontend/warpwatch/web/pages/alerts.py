@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
-from warpwatch.analysis.blame import series_words
+from warpwatch.analysis.blame import EVERY_PROVIDER, series_words
 from warpwatch.api.context import Server
 from warpwatch.api.paging import Cursor, RowId
 from warpwatch.jobs.alerting.detection import catch_up
@@ -17,7 +17,7 @@ from warpwatch.schema.values import params_key
 from warpwatch.store.changes import count_alerts, list_alerts, list_changes, load_alert
 from warpwatch.store.documents import load_header
 from warpwatch.store.history import load_branch
-from warpwatch.store.runs import list_runs, load_summary
+from warpwatch.store.runs import load_summary, runs_of
 from warpwatch.store.search import list_choices
 from warpwatch.store.series import load_points, load_series
 from warpwatch.web.figures import Figure
@@ -127,7 +127,7 @@ def _chart(connection: sa.Connection, config: Config, change: Change) -> tuple[F
     later = [index for index, point in enumerate(whole) if point.commit == change.commit]
     points = (whole[: later[-1] + _COMMITS_DRAWN // 4] if later else whole)[-_COMMITS_DRAWN:]
     commits = {point.commit for point in points}
-    runs = list_runs(connection, change.project).values()
+    runs = runs_of(connection, change.project).values()
     timeline = lay_out(
         [(series, points)],
         [run for run in runs if run.commit in commits and branch.holds(run.commit, run.dirty)],
@@ -142,6 +142,9 @@ def _chart(connection: sa.Connection, config: Config, change: Change) -> tuple[F
 
 def _links(change: Change, end: str | None) -> dict[str, str]:
     before, after = change.before, change.after
+    if change.provider == EVERY_PROVIDER:
+        # It failed before it had cases or kernels, so there is nothing to set side by side.
+        return {"Run": f"/runs/{after.run_id}"}
     here = {"project": change.project, "benchmark": change.benchmark, "device": change.device, "commit": end}
     case = params_key(change.params)
     return {

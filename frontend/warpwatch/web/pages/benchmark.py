@@ -12,7 +12,7 @@ from warpwatch.schema.values import Name
 from warpwatch.store.documents import load_header
 from warpwatch.store.errors import NotFoundError
 from warpwatch.store.history import Branch, load_branch
-from warpwatch.store.runs import coverage, list_runs
+from warpwatch.store.runs import coverage, runs_of
 from warpwatch.store.series import list_series
 from warpwatch.web import wording
 from warpwatch.web.links import link
@@ -74,7 +74,7 @@ class Choice:
 
 def load_benchmark(connection: sa.Connection, config: Config, query: BenchmarkQuery) -> Benchmark:
     project, name = query.project, query.benchmark
-    runs = list_runs(connection, project)
+    runs = runs_of(connection, project)
     if not runs:
         raise NotFoundError(f"no project is named {project!r}")
     found = coverage(connection, project, runs, name)

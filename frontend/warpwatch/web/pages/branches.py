@@ -11,7 +11,7 @@ from warpwatch.schema.api import RunSummary
 from warpwatch.schema.jobs import CONFIRMATION
 from warpwatch.store.documents import load_header
 from warpwatch.store.history import DEFAULT_BRANCH
-from warpwatch.store.runs import list_runs
+from warpwatch.store.runs import runs_of
 from warpwatch.store.search import load_links
 from warpwatch.web.pages.projects import choose_project
 from warpwatch.web.queries import MaybeName
@@ -35,7 +35,7 @@ def show_branches(server: Server, project: MaybeName = None, q: MaybeName = None
     with server.database.read() as connection:
         project, projects = choose_project(connection, server, project)
         trunk = server.config.branches.get(project or "", DEFAULT_BRANCH)
-        runs = list(list_runs(connection, project).values()) if project else []
+        runs = list(runs_of(connection, project).values()) if project else []
         runs = [run for run in runs if CONFIRMATION not in run.labels]
         latest: dict[object, RunSummary] = {}
         for run in runs:

@@ -23,7 +23,7 @@ from warpwatch.store.documents import StoredResult, load_results
 from warpwatch.store.history import Branch, load_branch
 from warpwatch.store.memory import remembered
 from warpwatch.store.news import last_measured, recent_coverage
-from warpwatch.store.runs import coverage, list_projects, list_runs
+from warpwatch.store.runs import coverage, list_projects, runs_of
 from warpwatch.web.figures import Figure, thumbnail
 from warpwatch.web.metrics import Metric
 from warpwatch.web.pages.jobs import load_fleet
@@ -140,7 +140,7 @@ def _measured(connection: sa.Connection, config: Config, project: str, palette: 
 
 
 def _read(connection: sa.Connection, config: Config, project: str, palette: Palette) -> Measured:
-    summaries = list_runs(connection, project)
+    summaries = runs_of(connection, project)
     runs = list(summaries.values())
     branch = load_branch(connection, project, config.branches)
     # A profile's "benchmarks" are kernels, hundreds of them, which its run's page ranks by share of time.

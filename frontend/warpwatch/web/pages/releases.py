@@ -19,7 +19,7 @@ from warpwatch.schema.verdicts import Pair
 from warpwatch.store.comparisons import compare_run_ids
 from warpwatch.store.documents import load_header
 from warpwatch.store.history import load_branch
-from warpwatch.store.runs import list_runs
+from warpwatch.store.runs import runs_of
 from warpwatch.web.links import link
 from warpwatch.web.pages.compare import TONES
 from warpwatch.web.pages.projects import choose_project
@@ -55,7 +55,7 @@ class Contender(NamedTuple):
 def show_releases(server: Server, query: Annotated[ReleasesQuery, Query()]) -> Response:
     with server.database.read() as connection:
         project, projects = choose_project(connection, server, query.project)
-        runs = list(list_runs(connection, project).values()) if project else []
+        runs = list(runs_of(connection, project).values()) if project else []
         branch = load_branch(connection, project or "", server.config.branches)
         devices = {
             device: trees
