@@ -41,5 +41,5 @@ def test_a_prepared_front_page_reads_no_run_again(http, database, generate, monk
     store_run(database, generate.run(commit=generate.commit("a")))
     catch_up(database, Config())
     overview.prepare_overview(database, Config())
-    monkeypatch.delattr(overview, "list_runs")
+    monkeypatch.delattr(overview, "runs_of")
     assert "Commit a" in http.get("/").text

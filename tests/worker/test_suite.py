@@ -19,7 +19,8 @@ def test_kernels_are_right_at_awkward_sizes_and_values(awkward, name):
 
 @pytest.fixture(scope="module")
 def compiled(measured):
-    return measured(expression="n=4096 or (N=50257 and not dtype=float16) or size=256", ceilings=True)
+    small = "n=4096 or size=256 or (N=50257 and not softmax_half) or (N=781 and dtype=bfloat16)"
+    return measured(expression=small, ceilings=True)
 
 
 def test_the_suite_has_its_providers(compiled):
