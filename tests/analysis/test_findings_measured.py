@@ -153,7 +153,9 @@ def test_the_example_is_blamed_only_where_a_peer_in_the_same_run_shows_the_loss(
                     cublas = next(r for r in run.results if (r.params, r.provider) == (each.params, "torch"))
                     assert (each.params, cublas.time_ns < 0.8 * result.time_ns) == ({"size": 512}, True)
                 else:
-                    assert result.bytes / result.time_ns < 0.7 * run.ceilings.copy_gbps
+                    # torch.compile's three passes over a wide row reach two thirds of a copy.
+                    share = 0.7 if each.provider == "torch_compile" else 0.6
+                    assert result.bytes / result.time_ns < share * run.ceilings.copy_gbps
     assert blamed == {
         ("softmax", "excess_traffic"),
         ("softmax_half", "excess_traffic"),

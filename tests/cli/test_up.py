@@ -36,7 +36,11 @@ def test_the_first_start_shows_the_example_and_measures_and_the_second_does_not(
         example, (own,) = runs_of(http, "example"), runs_of(http, "our-kernels")
         overview = http.get("/", follow_redirects=True).text
     assert {run["id"] for run in example} == {str(run.id) for run in recorded_runs()}
-    assert {(run["labels"][0], run["device"].split()[0]) for run in example} == {("recorded", "NVIDIA")}
+    assert {(*run["labels"], run["device"].split()[0]) for run in example} == {
+        ("recorded", "NVIDIA"),
+        ("recorded", "planted", "NVIDIA"),
+        ("recorded", "confirmation", "planted", "NVIDIA"),
+    }
     assert (own["counts"], own["labels"], own["environment"]) == ({"ok": 1}, [], "default")
     assert "NVIDIA" not in own["device"]
     assert all(word in overview for word in ("our-kernels", "example", example[0]["device"]))
