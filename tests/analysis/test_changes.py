@@ -40,6 +40,21 @@ def test_one_percent_is_found_in_measured_noise(case, at):
     assert step.ratio == pytest.approx(1.01, abs=0.002)
 
 
+@pytest.mark.parametrize("case", [case for case, times in MEASURED_US.items() if times[0] > 20])
+def test_one_percent_is_found_alone_wherever_three_rounds_stand_on_each_side(case):
+    for at in range(3, 98):
+        [edge] = edges(MEASURED_US[case] * np.where(np.arange(100) < at, 1, 1.01))
+        assert abs(edge - at) <= 2
+
+
+@seeds
+@pytest.mark.parametrize("way", [1, -1])
+def test_an_outlier_beyond_a_new_level_neither_hides_it_nor_adds_to_it(seed, way):
+    [step] = find_steps(noisy([1] * 40 + [1.05, 1.3, 1.05], seed, 0.002)[::way])
+    assert step.index == (40 if way == 1 else 3)
+    assert step.ratio == pytest.approx(1.05**way, abs=0.005)
+
+
 @seeds
 @pytest.mark.parametrize("before", [5, 20, 500])
 @pytest.mark.parametrize("spread", [0.0005, 0.02])
@@ -132,6 +147,11 @@ def test_changes_below_the_smallest_are_left_out_until_they_add_up():
     assert find_steps(stairs, 0.025) == [Step(60, 19, pytest.approx(1.03, abs=0.001), "drift")]
     assert edges(stairs, 0.05) == []
     assert edges(noisy(np.repeat([1, 1.01] * 4, 20), spread=0.0005), 0.02) == []
+
+
+def test_the_way_back_from_a_change_too_small_to_matter_does_not_matter():
+    assert edges(noisy(np.repeat([1, 0.982, 1.004], 20), spread=0.0005), 0.02) == []
+    assert edges(noisy(np.repeat([1, 0.982, 1.03], 20), spread=0.0005), 0.02) == [40]
 
 
 @pytest.mark.parametrize("bad", [0, -1, math.nan, math.inf])

@@ -72,8 +72,9 @@ def _that_matter(moves: Iterable[Move], least: float) -> Iterator[Move]:
     """Moves too small to matter add up, and are one drift once their sum does."""
     creep: Move | None = None
     for move in moves:
-        if abs(move.size) < least and creep:
-            total = creep.size + move.size
+        total = move.size + (creep.size if creep else 0)
+        # The way back from a creep is no more of a change than the creep was.
+        if creep and min(abs(move.size), abs(total)) < least:
             # Where a move undoes all that crept before it, the count starts again.
             move = (
                 Move(creep.previous, move.following, total)

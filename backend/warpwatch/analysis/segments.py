@@ -69,13 +69,33 @@ def _propose(values: Floats, variance: float) -> list[int]:
 
 def _settle(values: Floats, levels: list[Level], noise: Noise) -> list[Level]:
     """Moves each edge to where its two levels most likely meet."""
-    levels = list(levels)
+    levels = _with_steady_ends(values, levels, noise)
     for index in range(len(levels) - 1):
         left, right = levels[index : index + 2]
         if (edge := _meeting(values, left, right, noise)) != left.stop:
             levels[index] = Level.of(values, left.start, edge, noise)
             levels[index + 1] = Level.of(values, edge, right.stop, noise)
-    return levels
+    return _with_steady_ends(values, levels, noise)
+
+
+def _with_steady_ends(values: Floats, levels: list[Level], noise: Noise) -> list[Level]:
+    if len(levels) == 1:
+        return levels
+    first = _without_overshoot(values, levels[0], levels[1], noise)
+    return [first, *levels[1:-1], _without_overshoot(values, levels[-1], levels[-2], noise)]
+
+
+def _without_overshoot(values: Floats, end: Level, beside: Level, noise: Noise) -> Level:
+    """Where two of an end's three points agree, a third that is further out still speaks for their level."""
+    if end.stop - end.start != SHORTEST:
+        return end
+    outwards = (values[end.start : end.stop] - beside.mean) * math.copysign(1, end.mean - beside.mean)
+    near, between, far = (end.start + int(each) for each in outwards.argsort())
+    if not abs(values[between] - values[near]) < noise.reach < abs(values[far] - values[between]) / 2:
+        return end
+    drawn_in = values.copy()
+    drawn_in[far] = values[between]
+    return Level.of(drawn_in, end.start, end.stop, noise)
 
 
 def _meeting(values: Floats, left: Level, right: Level, noise: Noise) -> int:
