@@ -8,8 +8,9 @@ torch is then timed on the CPU and Triton kernels are only compiled, so no slowd
 """
 
 import argparse
-import os
+import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -23,10 +24,11 @@ from warpwatch.schema.config import load_config
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run, Selection
 from warpwatch.schema.settings import Settings
+from warpwatch.worker.checkout import Checkout
 from warpwatch.worker.runner import Request, measure
 from warpwatch.worker.spool import write_whole
 
-SUITE = Path(__file__).with_name("verdicts_suite.py")
+SUITE = Path(__file__).resolve().with_name("verdicts_suite.py")
 PLANTED_PERCENT = 2
 
 
@@ -36,7 +38,12 @@ def measured(options, name, environment="default", labels=(), **fields):
         return Run.model_validate_json(file.read_bytes())
     settings = Settings()
     request = replace(Request("verdicts", device=options.device, counters=False), **fields)
-    request = replace(request, selection=Selection(benchmarks=request.benchmarks, quick=request.quick))
+    checkout = Checkout.around(request.paths[0] if request.paths else SUITE)
+    request = replace(
+        request,
+        commit=checkout and checkout.commit("main", request.paths),
+        selection=Selection(benchmarks=request.benchmarks, providers=request.providers, quick=request.quick),
+    )
     prepared = load_config(settings.config).environment(environment)
     run = measure(request, environment, prepared, settings.home, TerminalProgress(name), threading.Event())
     run.labels = list(labels)
@@ -63,14 +70,19 @@ def unchanged(options):
 
 
 def planted(options):
-    runs = []
-    for percent in (0, PLANTED_PERCENT):
-        os.environ["PLANTED_PERCENT"] = str(percent)
-        labels = ["planted"] if percent else []
-        runs.append(
-            measured(options, f"planted-{percent}", labels=labels, paths=[SUITE], benchmarks=["planted_add"])
-        )
-    print_comparison(comparison := compare_runs(runs[:1], runs[1:]), everything=True)
+    """The slowdown is a commit on a branch of a clone, as a pull request would be."""
+    with tempfile.TemporaryDirectory() as clone:
+        git = ["git", "-C", clone, "-c", "user.name=Check", "-c", "user.email=check@example.com"]
+        subprocess.run([*git, "clone", "--quiet", SUITE.parents[1], "."], check=True)
+        suite = Path(clone, SUITE.parent.name, SUITE.name)
+        fields = {"paths": [suite], "benchmarks": ["planted_add"], "counters": True}
+        base = measured(options, "planted-base", **fields)
+        suite.write_text(suite.read_text().replace("PERCENT = 0", f"PERCENT = {PLANTED_PERCENT}"))
+        subject = f"Add {PLANTED_PERCENT}% of the blocks twice"
+        subprocess.run([*git, "checkout", "--quiet", "-b", "planted-slowdown"], check=True)
+        subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "--all", "-m", subject], check=True)
+        head = measured(options, "planted-head", labels=["planted"], **fields)
+    print_comparison(comparison := compare_runs([base], [head]), everything=True)
     return [pair.provider for pair in comparison.items if pair.verdict == "slower"] == ["triton"]
 
 

@@ -1,7 +1,5 @@
 """Two benchmarks for verdicts.py: one whose slowdown is planted, and one that a Triton release slowed."""
 
-import os
-
 import torch
 import triton
 import triton.language as tl
@@ -10,6 +8,7 @@ from warpwatch.bench import Case, benchmark
 from warpwatch.suite.mxfp8_matmul import in_plain_torch, operand
 
 BLOCK, TILE = 1024, 128
+PLANTED_PERCENT = 0
 
 
 @triton.jit
@@ -27,7 +26,7 @@ def add(x, y):
     They are from the middle: those have left L2 by then, and will have again when the next call needs them.
     """
     total, blocks = torch.empty_like(x), x.numel() // BLOCK
-    programs = round(blocks * (1 + float(os.environ.get("PLANTED_PERCENT", 0)) / 100))
+    programs = round(blocks * (1 + PLANTED_PERCENT / 100))
     add_again[(programs,)](x, y, total, blocks, BLOCK=BLOCK)
     return total
 
