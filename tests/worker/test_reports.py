@@ -108,6 +108,15 @@ def test_a_figure_that_the_file_timed_itself_is_kept_as_a_figure(run, one, capsy
     assert " GB/s (unchecked)" in capsys.readouterr().out
 
 
+def test_a_label_that_every_figure_has_is_printed_once(run, one, capsys):
+    plain = one(run, "lines:odd", "last").model_copy(update={"flags": ["unchecked"]})
+    hot = plain.model_copy(update={"provider": "hot", "flags": ["unchecked", "throttled"]})
+    print_summary(run.model_copy(update={"results": [plain, hot], "notes": []}))
+    printed = capsys.readouterr().out
+    assert (printed.count("unchecked"), printed.count("(throttled)")) == (1, 1)
+    assert "All: unchecked" in printed
+
+
 def test_a_broken_file_is_one_error_and_other_scripts_are_left_alone(run, one):
     assert "NameError" in one(run, "unfit", "all").message
     assert "unrelated" not in {result.benchmark for result in run.results}

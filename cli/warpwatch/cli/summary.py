@@ -43,19 +43,31 @@ def print_summary(run: Run) -> None:
 
 def _table(benchmark: str, results: list[Result]) -> Table:
     providers = list(dict.fromkeys(result.provider for result in results))
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    shared = _shared_labels(results)
+    caption = Text(f" All: {', '.join(shared)}", style="dim") if shared else None
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption=caption, caption_justify="left")
     table.add_column(Text(printable(benchmark)), overflow="fold")
     for provider in providers:
         table.add_column(Text(printable(provider)), justify="right", overflow="fold")
     rows: dict[str, dict[str, Text]] = defaultdict(dict)
     for result in results:
-        rows[params_label(result.params)][result.provider] = _cell(result)
+        rows[params_label(result.params)][result.provider] = _cell(result, shared)
     for case, cells in rows.items():
         table.add_row(Text(printable(case)), *(cells.get(provider, "") for provider in providers))
     return table
 
 
-def _cell(result: Result) -> Text:
+def _labels(result: Result) -> list[str]:
+    return [*result.flags, *(label for label in (result.method, result.cache) if label in ("events", "warm"))]
+
+
+def _shared_labels(results: list[Result]) -> list[str]:
+    """What holds for every figure of a table is said once, below it."""
+    each = [_labels(result) for result in results if result.status in ("ok", "compiled")]
+    return [label for label in each[0] if all(label in other for other in each)] if len(each) > 1 else []
+
+
+def _cell(result: Result, shared: list[str]) -> Text:
     if result.status == "compiled":
         registers = max(kernel.registers or 0 for kernel in result.kernels)
         spilled = max(kernel.spill_bytes or 0 for kernel in result.kernels)
@@ -71,10 +83,7 @@ def _cell(result: Result) -> Text:
             text += f"  {_figure(tflops(result.flops, result.time_ns) or 0)} TFLOPS"
         elif result.bytes:
             text += f"  {_figure(gbps(result.bytes, result.time_ns) or 0)} GB/s"
-    labels = [
-        *result.flags,
-        *(label for label in (result.method, result.cache) if label in ("events", "warm")),
-    ]
+    labels = [label for label in _labels(result) if label not in shared]
     return Text.assemble(text, (f" ({', '.join(labels)})" if labels else "", "dim"))
 
 
