@@ -13,11 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 REPORTS = HERE / "adopting_reports.py"
 WITHIN = 0.03
+# At the power cap a file's own figure differs from itself by more than that, so it is the median of several.
+OWN_RUNS = 5
 GATED = """
 import torch, triton, triton.language as tl
 from warpwatch.bench import Case, benchmark
@@ -57,10 +61,6 @@ def results_of(options, folder, *arguments):
     return warpwatch(options, *arguments, "--out", folder / "run.json", cwd=folder)[1][0]["results"]
 
 
-def median_ns(result):
-    return sorted(result["samples_ns"])[len(result["samples_ns"]) // 2]
-
-
 def print_own_figures():
     """What the file's own table would hold, by Triton's own timers. No pandas is needed this way."""
     import triton.testing
@@ -80,20 +80,28 @@ def print_own_figures():
 
 def reports(options, folder):
     results = results_of(options, folder, REPORTS, *([] if options.counters else ["--no-counters"]))
-    own = subprocess.run([sys.executable, __file__, "--own-figures"], capture_output=True, text=True)
-    yield not own.returncode, f"the file runs by itself {own.stderr.strip()[-300:] * bool(own.returncode)}"
-    for name, params, provider, unit, figure in map(json.loads, own.stdout.splitlines()):
+    own_figures = defaultdict(list)
+    for _ in range(OWN_RUNS):
+        own = subprocess.run([sys.executable, __file__, "--own-figures"], capture_output=True, text=True)
+        if own.returncode:
+            yield False, f"the file does not run by itself: {own.stderr.strip()[-300:]}"
+            return
+        for *line, figure in map(json.loads, own.stdout.splitlines()):
+            own_figures[json.dumps(line)].append(figure)
+    for line, figures in own_figures.items():
+        (name, params, provider, unit), figure = json.loads(line), median(figures)
         key = (f"{REPORTS.stem}:{name}", params, provider)
         (result,) = (each for each in results if (each["benchmark"], each["params"], each["provider"]) == key)
         if result["status"] != "ok":
             yield False, f"{key}: {result['status']}: {result.get('message')}"
             continue
-        time_ns, work = median_ns(result), result.get("bytes") or result.get("flops", 0) / 1000
+        time_ns, work = median(result["samples_ns"]), result.get("bytes") or result.get("flops", 0) / 1000
         ours = time_ns / 1e6 if unit == "ms" else work / time_ns
         counted = sum(bool(kernel["counters"]) for kernel in result["kernels"])
         yield (
             abs(ours / figure - 1) <= WITHIN,
             f"{key}: {ours:.4g} against its own {figure:.4g} {unit} ({ours / figure - 1:+.1%}), "
+            f"which ranged from {min(figures):.4g} to {max(figures):.4g}; "
             f"{result['method']}, {counted} kernels with counters",
         )
 
