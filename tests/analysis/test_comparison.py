@@ -125,6 +125,13 @@ def test_a_case_that_was_not_selected_is_neither_missing_nor_new(run, base, head
     assert there.notes == ["Results that the head did not select are left out: 1."] * (not missing)
 
 
+def test_a_file_that_one_side_measured_beside_the_suite_is_neither_missing_nor_new(run):
+    both = run({"a": 100, "gone": 100}) + run({"extra": 100}, selection={"paths": ["extra.py"]})
+    suite = run({"a": 100})
+    assert verdicts(compare_runs(both, suite)) == [("gone", "missing"), ("a", "same")]
+    assert verdicts(compare_runs(suite, both)) == [("gone", "new"), ("a", "same")]
+
+
 def test_an_interrupted_run_misses_nothing_and_says_so(run):
     comparison = compare_runs(run({"a": 100, "b": 100}), run({"a": 100}, interrupted=True))
     assert verdicts(comparison) == [("a", "same")]

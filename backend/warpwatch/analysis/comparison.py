@@ -41,10 +41,12 @@ def compare_readings(
     """The same for runs without their results, which come as readings."""
     couples, unselected = [], Counter[str]()
     for old, new in _couples(before, after):
-        if not new and not any(_would_hold(run, old[-1]) for run in head):
+        if not new and not any(_would_hold(run, old, base) for run in head):
             unselected["head"] += 1
         elif (
-            not old and new[-1].status not in FAILURES and not any(_would_hold(run, new[-1]) for run in base)
+            not old
+            and new[-1].status not in FAILURES
+            and not any(_would_hold(run, new, head) for run in base)
         ):
             unselected["base"] += 1
         elif (new or old)[0].status != "skipped" or any(each.status != "skipped" for each in (*old, *new)):
@@ -108,11 +110,19 @@ def _holds_twice(readings: Sequence[Reading]) -> bool:
     return len(readings) > 1 and len({each.run.id for each in readings}) < len(readings)
 
 
-def _would_hold(run: Run, absent: Reading) -> bool:
+def _would_hold(run: Run, held: Sequence[Reading], other_side: Sequence[Run]) -> bool:
     """Whether a run selected a case that it lacks. Only a narrowing that the case came through is sure to."""
     if run.interrupted:
         return False
+    absent = held[-1]
     own, other = run.selection or Selection(), absent.run.selection or Selection()
+    # Where the other side ran the very same selection, that shows what is in it.
+    if own != other and (
+        alike := {
+            each.id for each in other_side if (each.selection or Selection()) == own and not each.interrupted
+        }
+    ):
+        return any(each.run.id in alike for each in held)
     if own.providers and absent.subject.key[2] not in own.providers:
         return False
     # Two checkouts hold the same file under different paths.
