@@ -2,6 +2,7 @@
 
 import csv
 import lzma
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -137,6 +138,15 @@ def test_rules_are_read_whatever_the_separator_and_the_order_of_columns(tmp_path
 @pytest.fixture(scope="module")
 def recorded():
     return list(recorded_runs())
+
+
+def test_three_of_the_examples_commits_have_counters_under_each_release(recorded):
+    releases = defaultdict(set)
+    for run in (each for each in recorded if "softmax" in each.benchmarks):
+        timed = [result for result in run.results if result.status == "ok"]
+        if all(any(kernel.counters for kernel in result.kernels) for result in timed):
+            releases[run.commit.sha].add(run.software["triton"])
+    assert list(releases.values()).count({"3.6.0", "3.7.1", "3.9.0"}) >= 3
 
 
 def test_the_example_is_blamed_only_where_a_peer_in_the_same_run_shows_the_loss(recorded):

@@ -208,8 +208,9 @@ def site(host, generator):
 @pytest.fixture(scope="session")
 def morning_server(host, generator):
     config = Config.model_validate({"projects": {"team": {"repository": "nowhere", "confirm_minutes": 0}}})
-    # Without the planted alert, which is news or not by the day on which the tests run.
-    recorded = [run for run in recorded_runs() if "softmax" in run.benchmarks]
+    # Its first four commits, a run for each release. They raise no alert, which would be news or not by the
+    # day on which the tests run.
+    recorded = [run for run in recorded_runs() if "softmax" in run.benchmarks][:12]
     with host([*recorded, *_morning_runs(generator())], config) as hosted:
         hosted.recorded, hosted.subject = recorded, SUBJECT
         for name in ("alive", "silent"):

@@ -37,7 +37,7 @@ def walk(visit, morning):
 
 
 def recorded(morning, benchmark, provider, run=10):
-    """Of the example's newest run under the newest Triton, unless another is named."""
+    """Of the newest recorded run under the newest Triton, unless another is named."""
     results = morning.recorded[run].results
     return [each for each in results if (each.benchmark, each.provider) == (benchmark, provider)]
 
@@ -80,7 +80,17 @@ def test_a_newcomer_finds_the_examples_planted_alert(visit, host):
         expect(walk.page.locator("main").get_by_text("planted", exact=True).first).to_be_visible()
         # Its commits, at which no softmax ran, leave no gap in that history.
         history = visit(f"{example.url}/history", project="example", benchmark="softmax")
-        assert len(history.ticks()) == 4
+        assert len(history.ticks()) == 5
+
+        walk = Walk(visit(f"{example.url}/branches", charts=False, project="example"))
+        slowed = walk.click("planted-slowdown").rows()[0]
+        assert slowed[:5] == ["slower", "planted_add n=67108864", "triton", "261.4 µs", "266.6 µs"]
+        releases = visit(f"{example.url}/releases", charts=False, project="example")
+        expect(releases.page.locator(".ready strong").first).to_have_text("At a cost: 5 lost")
+        assert releases.rows(releases.page.locator(".moved"))[0][:3:2] == [
+            "dot_scaled triton size=8192 warps=8",
+            "slower +153.4%",
+        ]
 
 
 def test_whether_the_next_triton_can_be_taken(walk, morning):

@@ -60,7 +60,7 @@ def by_events(timed: Timed, machine: Machine, *, flush: bool, synchronizes: bool
     spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
     count = _calls(timed.rep_ms, each_ns + spin_ns, FEWEST_CALLS)
     spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-    # With no flush, as do_bench warms up: the card then meets the first sample at the same power.
+    # With no flush, as do_bench warms up.
     for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
         timed.reset()
         timed.function()
