@@ -24,6 +24,7 @@ def square(x):
 
 
 WAYS = {"triton": square, "torch": torch.square}
+TIMERS = {"torch": do_bench, "torch in a graph": triton.testing.do_bench_cudagraph}
 
 
 def chart(name, x_names, x_vals, lines, ylabel, **args):
@@ -37,10 +38,10 @@ def quantiles(n, provider):
     return [2 * x.nbytes / each / 1e6 for each in times_ms]
 
 
-@perf_report(chart("several-x", ["M", "N", "K"], [SIDE // 2], ["torch"], "TFLOPS"))
+@perf_report(chart("several-x", ["M", "N", "K"], [SIDE // 2], list(TIMERS), "TFLOPS"))
 def several_x(M, N, K, provider):
     a, b = (torch.randn(shape, device=DEVICE, dtype=torch.bfloat16) for shape in ((M, K), (K, N)))
-    return 2 * M * N * K / do_bench(lambda: a @ b, return_mode="median") / 1e9
+    return 2 * M * N * K / TIMERS[provider](lambda: a @ b, return_mode="median") / 1e9
 
 
 @perf_report(

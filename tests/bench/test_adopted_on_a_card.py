@@ -22,7 +22,7 @@ from triton.testing import *
 @perf_report(Benchmark(["n"], [1], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
 def rate(n, line):
     do_bench(card.other, warmup=1, rep=1)
-    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8)
+    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8.1)
 """
 
 
@@ -91,7 +91,7 @@ def visit(card, monkeypatch):
     def leave(event, **said):
         raise Left(event, said["provider"])
 
-    def run(only=None, uncapturable=()):
+    def run(only=None, uncapturable=(), budget_s=0):
         events = []
         channel = SimpleNamespace(send=lambda event, **said: events.append((event, said)), leave=leave)
         launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
@@ -99,6 +99,7 @@ def visit(card, monkeypatch):
             "pass": "profile" if only else "measure",
             "only": {spec.key: only},
             "reported": {},
+            "budget_s": budget_s,
             "providers": [],
             "uncapturable": {spec.benchmark.name: dict(uncapturable)},
         }
@@ -118,7 +119,14 @@ def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_or_the_spi
     assert fields["figure"] == {"value": 4, "label": "GB/s", "power": -1, "time_ns": 250_000}
     slow_host = host_ns > CALL_MS * 1e6
     assert (" ".join(card.log).count("spin flush work") > 2) == slow_host
-    assert len(fields["samples_ns"]) == (5 if slow_host else pytest.approx(8 / (FLUSH_MS + CALL_MS), abs=1))
+    assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
+
+
+@pytest.mark.parametrize("line", ["events", "graph"])
+def test_a_steady_line_is_the_samples_of_two_bursts(visit, monkeypatch, line):
+    monkeypatch.setattr(sampling, "wall_time_ns", lambda work: 1000)
+    one, whole = (visit(budget_s=budget_s)[line]["samples_ns"] for budget_s in (0, 600))
+    assert whole == 2 * one
 
 
 def test_a_graph_is_warm_and_falls_back_to_events_in_a_new_child(visit, card):

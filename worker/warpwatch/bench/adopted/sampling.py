@@ -1,7 +1,7 @@
 """Samples a closure that a file handed to ``do_bench``, under the conditions that the file asked for.
 
-Its buffers are its own and cannot rotate, so L2 is flushed before each call. It runs for as long as the
-file said: a card at its power cap slows down, so a longer run would not give the file's own figure.
+Its buffers are its own and cannot rotate, so L2 is flushed before each call. A burst on a GPU is what
+one call of ``do_bench`` would have run, for as long as the file said.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import math
 import torch
 
 from warpwatch.bench.accelerator import runtime, spin
+from warpwatch.bench.adopted.bursts import in_bursts
 from warpwatch.bench.adopted.hooks import Timed
 from warpwatch.bench.machine import Machine
 from warpwatch.bench.rotation import CACHES_A_TURN
@@ -42,7 +43,9 @@ def by_wall_clock(timed: Timed) -> list[float]:
     return [_plain_call_ns(timed) for _ in range(count)]
 
 
-def by_events(timed: Timed, machine: Machine, *, flush: bool, synchronizes: bool) -> list[float]:
+def by_events(
+    timed: Timed, machine: Machine, budget_s: float, *, flush: bool, synchronizes: bool
+) -> list[float]:
     size = max(FLUSH_BYTES, CACHES_A_TURN * machine.cache_bytes) if flush else 0
     evictor = torch.empty(size // 4, dtype=torch.int32, device=machine.device)
 
@@ -60,33 +63,41 @@ def by_events(timed: Timed, machine: Machine, *, flush: bool, synchronizes: bool
     spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
     count = _calls(timed.rep_ms, each_ns + spin_ns, FEWEST_CALLS)
     spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-    # With no flush, as do_bench warms up.
-    for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
-        timed.reset()
-        timed.function()
-    for start, end in spans:
-        timed.reset()
-        if spin_ns:
-            spin(spin_ns * CYCLES_A_NS)
-        evictor.zero_()
-        start.record()
-        timed.function()
-        end.record()
-    # The last calls are still running, so these are the clocks that they ran at.
-    machine.sensors.read()
-    machine.synchronize()
-    return _thinned([start.elapsed_time(end) * 1e6 for start, end in spans])
+
+    def burst() -> list[float]:
+        # With no flush, as do_bench warms up.
+        for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
+            timed.reset()
+            timed.function()
+        for start, end in spans:
+            timed.reset()
+            if spin_ns:
+                spin(spin_ns * CYCLES_A_NS)
+            evictor.zero_()
+            start.record()
+            timed.function()
+            end.record()
+        # The last calls are still running, so these are the clocks that they ran at.
+        machine.sensors.read()
+        machine.synchronize()
+        return [start.elapsed_time(end) * 1e6 for start, end in spans]
+
+    return _thinned(in_bursts(burst, budget_s))
 
 
-def by_graph(timed: Timed, machine: Machine) -> list[float]:
+def by_graph(timed: Timed, machine: Machine, budget_s: float) -> list[float]:
     """Triton's own capture, since that is the one that the file is known to survive."""
-    assert timed.in_graph is not None
-    machine.synchronize()
-    try:
-        times_ms = timed.in_graph(
-            timed.function, rep=timed.rep_ms, grad_to_none=timed.grad_to_none or None, return_mode="all"
-        )
-    except Exception as error:
-        raise CaptureBroke(str(error).strip().partition("\n")[0]) from error
-    machine.sensors.read()
-    return _thinned([each * 1e6 for each in times_ms])
+
+    def burst() -> list[float]:
+        assert timed.in_graph is not None
+        machine.synchronize()
+        try:
+            times_ms = timed.in_graph(
+                timed.function, rep=timed.rep_ms, grad_to_none=timed.grad_to_none or None, return_mode="all"
+            )
+        except Exception as error:
+            raise CaptureBroke(str(error).strip().partition("\n")[0]) from error
+        machine.sensors.read()
+        return [each * 1e6 for each in times_ms]
+
+    return _thinned(in_bursts(burst, budget_s))

@@ -161,7 +161,7 @@ class _Visit:
         if not context.machine.has_gpu:
             notes.append(f"{_UNROTATED}, so they may have stayed in the cache.")
             return sampling.by_wall_clock(timed)
-        flush = timed.in_graph is None
+        flush, budget_s = timed.in_graph is None, context.plan["budget_s"]
         fields |= {"method": "events", "cache": "cold" if flush else "warm"}
         notes.append(
             f"{_UNROTATED}, so L2 was flushed before each call, as do_bench does."
@@ -176,11 +176,13 @@ class _Visit:
         elif context.machine.nvidia and not flush:
             fields["method"] = "graph"
             try:
-                return sampling.by_graph(timed, context.machine)
+                return sampling.by_graph(timed, context.machine, budget_s)
             except CaptureBroke as error:
                 reason = f"it could not be captured in a graph ({error})"
                 context.channel.leave("uncapturable", case=self._spec.key, provider=self._name, reason=reason)
-        return sampling.by_events(timed, context.machine, flush=flush, synchronizes=entrant.synchronizes)
+        return sampling.by_events(
+            timed, context.machine, budget_s, flush=flush, synchronizes=entrant.synchronizes
+        )
 
     def profile(self) -> None:
         context, key = self._context, self._spec.key

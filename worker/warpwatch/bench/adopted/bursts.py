@@ -1,0 +1,46 @@
+"""Repeats a burst of samples until the bursts agree or the budget ends. It knows nothing of devices.
+
+A card near its power cap starts a burst at full clock, then holds one of several lower clocks, up to 9% down.
+So one burst can look settled and be far from the next, and NVML often reports no throttling in so short a
+time. A longer burst is no cure: the card slows further, and the figure is no longer the file's.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+
+# Midway: a matmul on an H100 reads up to 3% slower with no rest, and up to 2% faster after a second's.
+REST_S = 0.1
+PARTS = 5
+AGREEMENT = 0.01
+# Events tick in steps of 32 ns, and a few of those are more than 1% of a short kernel.
+AGREEMENT_NS = 200
+
+
+def _levels(burst: Sequence[float]) -> list[float]:
+    parts = min(PARTS, len(burst))
+    return [median(burst[len(burst) * i // parts : len(burst) * (i + 1) // parts]) for i in range(parts)]
+
+
+def _agree(bursts: Sequence[Sequence[float]]) -> bool:
+    """Whether every part of every burst ran at one speed. Whole bursts' medians meet by chance too often."""
+    levels = [level for burst in bursts for level in _levels(burst)]
+    return len(bursts) > 1 and max(levels) - min(levels) <= max(AGREEMENT * min(levels), AGREEMENT_NS)
+
+
+def in_bursts(
+    burst: Callable[[], list[float]],
+    budget_s: float,
+    clock: Callable[[], float] = time.monotonic,
+    sleep: Callable[[float], None] = time.sleep,
+) -> list[float]:
+    """The samples of all the bursts, in the order that they were taken."""
+    start = clock()
+    bursts = [burst()]
+    rest_s = min(REST_S, clock() - start)
+    while not _agree(bursts) and clock() - start + rest_s < budget_s:
+        sleep(rest_s)
+        bursts.append(burst())
+    return [sample for each in bursts for sample in each]
