@@ -122,11 +122,17 @@ def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_or_the_spi
     assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
 
 
-@pytest.mark.parametrize("line", ["events", "graph"])
-def test_a_steady_line_is_the_samples_of_two_bursts(visit, monkeypatch, line):
+@pytest.mark.parametrize(
+    ("line", "call_ms", "bursts"),
+    [("events", 0.25, 2), ("graph", 0.25, 2), ("events", 0.03125, 1), ("graph", 0.03125, 2)],
+)
+def test_a_steady_line_takes_two_bursts_and_a_brief_call_between_flushes_one(
+    visit, monkeypatch, line, call_ms, bursts
+):
+    monkeypatch.setitem(globals(), "CALL_MS", call_ms)
     monkeypatch.setattr(sampling, "wall_time_ns", lambda work: 1000)
     one, whole = (visit(budget_s=budget_s)[line]["samples_ns"] for budget_s in (0, 600))
-    assert whole == 2 * one
+    assert whole == bursts * one
 
 
 def test_a_graph_is_warm_and_falls_back_to_events_in_a_new_child(visit, card):

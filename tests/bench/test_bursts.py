@@ -23,7 +23,7 @@ class Card:
     def __init__(self, *bursts, burst_s=0.125, budget_s=1.5):
         self.now, self.count, self.rests = 0.0, 0, []
         self._bursts, self._burst_s = itertools.cycle(bursts), burst_s
-        self.samples = in_bursts(self._burst, budget_s, lambda: self.now, self._rest)
+        self.samples = in_bursts(self._burst, budget_s, clock=lambda: self.now, sleep=self._rest)
 
     def _burst(self):
         self.now += self._burst_s

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import median
 
-# Midway: a matmul on an H100 reads up to 3% slower with no rest, and up to 2% faster after a second's.
+# A matmul on an H100 reads up to 3% slower with no rest, and up to 2% faster after a second's.
 REST_S = 0.1
 PARTS = 5
 AGREEMENT = 0.01
@@ -33,12 +33,15 @@ def _agree(bursts: Sequence[Sequence[float]]) -> bool:
 def in_bursts(
     burst: Callable[[], list[float]],
     budget_s: float,
+    brief_ns: float = 0,
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> list[float]:
-    """The samples of all the bursts, in the order that they were taken."""
+    """The samples of all the bursts, in order. Calls shorter than ``brief_ns`` get a single burst."""
     start = clock()
     bursts = [burst()]
+    if median(bursts[0]) < brief_ns:
+        return bursts[0]
     rest_s = min(REST_S, clock() - start)
     while not _agree(bursts) and clock() - start + rest_s < budget_s:
         sleep(rest_s)

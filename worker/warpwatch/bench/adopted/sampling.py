@@ -20,6 +20,8 @@ from warpwatch.bench.turns import MOST_SAMPLES
 
 # What Triton writes between calls. The lines that it leaves dirty are part of the next call's time.
 FLUSH_BYTES = 256 * 2**20
+# A call that is much shorter than the flush before it cannot drive the card to its power cap.
+BRIEF_NS = 50_000
 FEWEST_CALLS, MOST_CALLS = 5, 20_000
 # The host's time for a flush and two events.
 OWN_LAUNCHES_NS = 30_000
@@ -82,7 +84,7 @@ def by_events(
         machine.synchronize()
         return [start.elapsed_time(end) * 1e6 for start, end in spans]
 
-    return _thinned(in_bursts(burst, budget_s))
+    return _thinned(in_bursts(burst, budget_s, BRIEF_NS if flush else 0))
 
 
 def by_graph(timed: Timed, machine: Machine, budget_s: float) -> list[float]:
