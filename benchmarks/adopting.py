@@ -62,16 +62,17 @@ def results_of(options, folder, *arguments):
 
 
 def print_own_figures():
-    """What the file's own table would hold, by Triton's own timers. No pandas is needed this way."""
+    """The file's own tables. Its plots are drawn too, since the card rests meanwhile."""
     import triton.testing
+
+    tabulate = triton.testing.Mark.run
 
     def run(mark, **_):
         for config in mark.benchmarks if isinstance(mark.benchmarks, list) else [mark.benchmarks]:
-            for x in config.x_vals:
-                for line in config.line_vals:
-                    params = dict.fromkeys(config.x_names, x) | config.args
-                    figure = mark.fn(**params, provider=line)
-                    figure = figure[0] if isinstance(figure, list) else figure
+            table = tabulate(triton.testing.Mark(mark.fn, config), return_df=True)
+            for x, row in zip(config.x_vals, table.to_numpy().tolist(), strict=True):
+                params = dict.fromkeys(config.x_names, x) | config.args
+                for line, figure in zip(config.line_vals, row[len(config.x_names) :], strict=True):
                     print(json.dumps([config.plot_name, params, line, config.ylabel, figure]))
 
     triton.testing.Mark.run = run

@@ -19,7 +19,7 @@ FLUSH_MS, CALL_MS = 0.07, 0.25
 SCRIPT = """
 from triton.testing import *
 
-@perf_report(Benchmark(["n"], [1], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
+@perf_report(Benchmark(["n"], [1, 2], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
 def rate(n, line):
     do_bench(card.other, warmup=1, rep=1)
     return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8.1)
@@ -68,7 +68,7 @@ def card():
 
 @pytest.fixture
 def visit(card, monkeypatch):
-    """Takes the script's one case through a pass, and gives each line's fields."""
+    """Takes one of the script's cases through a pass, and gives each line's fields."""
     for owner, name, value in (
         (torch, "get_device_module", lambda: torch.cuda),
         (torch.cuda, "Event", card.event),
@@ -86,21 +86,21 @@ def visit(card, monkeypatch):
     hooks, machine, file = Hooks(has_gpu=True), Machine("cpu"), Path(__file__).resolve()
     vars(machine).update(has_gpu=True, nvidia=True, synchronize=tuple, cache_bytes=4)
     exec(SCRIPT, {"__file__": __file__, "card": card})
-    (spec,) = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
+    specs = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
 
     def leave(event, **said):
         raise Left(event, said["provider"])
 
-    def run(only=None, uncapturable=(), budget_s=0):
-        events = []
+    def run(only=None, uncapturable=(), budget_s=0, case=0, providers=(), kernels=()):
+        events, spec = [], specs[case]
         channel = SimpleNamespace(send=lambda event, **said: events.append((event, said)), leave=leave)
-        launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
+        launches = SimpleNamespace(recording=lambda: contextlib.nullcontext(list(kernels)), pin=len)
         plan = {
             "pass": "profile" if only else "measure",
             "only": {spec.key: only},
             "reported": {},
             "budget_s": budget_s,
-            "providers": [],
+            "providers": list(providers),
             "uncapturable": {spec.benchmark.name: dict(uncapturable)},
         }
         visits.visit(Context(plan, channel, machine, launches, None), hooks, spec)
@@ -133,6 +133,30 @@ def test_a_steady_line_takes_two_bursts_and_a_brief_call_between_flushes_one(
     monkeypatch.setattr(sampling, "wall_time_ns", lambda work: 1000)
     one, whole = (visit(budget_s=budget_s)[line]["samples_ns"] for budget_s in (0, 600))
     assert whole == bursts * one
+
+
+@pytest.mark.parametrize(
+    ("selection", "rested"),
+    [
+        ({"providers": ["events"]}, True),
+        ({"providers": ["events"], "kernels": [{"name": "plain"}]}, True),
+        ({"providers": ["events"], "kernels": [{"name": "plain"}, {"autotune": {"BLOCK": 64}}]}, False),
+        ({"providers": ["graph"]}, False),
+        ({"providers": ["events"], "case": 1}, False),
+    ],
+)
+def test_only_a_reports_first_line_rests_unless_it_is_tuned_though_others_run_alone(
+    visit, monkeypatch, selection, rested
+):
+    asked = set()
+
+    def one_burst(burst, budget_s, rested, brief_ns=0):
+        asked.add(rested)
+        return burst()
+
+    monkeypatch.setattr(sampling, "in_bursts", one_burst)
+    visit(**selection)
+    assert asked == {rested}
 
 
 def test_a_graph_is_warm_and_falls_back_to_events_in_a_new_child(visit, card):

@@ -20,10 +20,12 @@ def capped(time_us):
 class Card:
     """A clock that only bursts and rests move. The bursts repeat."""
 
-    def __init__(self, *bursts, burst_s=0.125, budget_s=1.5):
+    def __init__(self, *bursts, burst_s=0.125, budget_s=1.5, rested=True):
         self.now, self.count, self.rests = 0.0, 0, []
         self._bursts, self._burst_s = itertools.cycle(bursts), burst_s
-        self.samples = in_bursts(self._burst, budget_s, clock=lambda: self.now, sleep=self._rest)
+        self.samples = in_bursts(
+            self._burst, budget_s, rested=rested, clock=lambda: self.now, sleep=self._rest
+        )
 
     def _burst(self):
         self.now += self._burst_s
@@ -65,3 +67,8 @@ def test_a_burst_that_takes_the_budget_is_the_only_one():
 
 def test_a_rest_is_no_longer_than_a_burst():
     assert Card(flat(180), burst_s=0.01).rests == [0.01]
+
+
+def test_with_no_rest_the_bursts_fill_the_budget_and_a_rested_first_one_is_outvoted():
+    card = Card(capped(188), *[capped(196)] * 11, rested=False)
+    assert (card.count, sum(card.rests), median(card.samples)) == (12, 0, 196_000)

@@ -1,8 +1,7 @@
 """Repeats a burst of samples until the bursts agree or the budget ends. It knows nothing of devices.
 
-A card near its power cap starts a burst at full clock, then holds one of several lower clocks, up to 9% down.
-So one burst can look settled and be far from the next, and NVML often reports no throttling in so short a
-time. A longer burst is no cure: the card slows further, and the figure is no longer the file's.
+A card near its power cap changes its clock within a burst, and now and then loses 10% for a whole one.
+So one burst can look settled and be far from the next.
 """
 
 from __future__ import annotations
@@ -11,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import median
 
-# A matmul on an H100 reads up to 3% slower with no rest, and up to 2% faster after a second's.
+# A matmul on an H100 reads up to 4% faster after this rest than after none, and 2% faster again after 1 s.
 REST_S = 0.1
 PARTS = 5
 AGREEMENT = 0.01
@@ -33,6 +32,8 @@ def _agree(bursts: Sequence[Sequence[float]]) -> bool:
 def in_bursts(
     burst: Callable[[], list[float]],
     budget_s: float,
+    *,
+    rested: bool,
     brief_ns: float = 0,
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
@@ -42,7 +43,7 @@ def in_bursts(
     bursts = [burst()]
     if median(bursts[0]) < brief_ns:
         return bursts[0]
-    rest_s = min(REST_S, clock() - start)
+    rest_s = min(REST_S, clock() - start) if rested else 0
     while not _agree(bursts) and clock() - start + rest_s < budget_s:
         sleep(rest_s)
         bursts.append(burst())
