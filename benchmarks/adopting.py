@@ -20,8 +20,8 @@ from statistics import median
 HERE = Path(__file__).resolve().parent
 REPORTS = HERE / "adopting_reports.py"
 WITHIN = 0.03
-# At the power cap a file's own figure differs from itself by more than that, so it is the median of several.
-OWN_RUNS = 5
+# At the power cap a file's own figure differs from itself by more than that, so the two sides run in turns.
+RUNS = 5
 GATED = """
 import torch, triton, triton.language as tl
 from warpwatch.bench import Case, benchmark
@@ -79,31 +79,36 @@ def print_own_figures():
     runpy.run_path(str(REPORTS))
 
 
+def figure_of(result, unit):
+    time_ns, work = median(result["samples_ns"]), result.get("bytes") or result.get("flops", 0) / 1000
+    return time_ns / 1e6 if unit == "ms" else work / time_ns
+
+
 def reports(options, folder):
-    results = results_of(options, folder, REPORTS, *([] if options.counters else ["--no-counters"]))
-    own_figures = defaultdict(list)
-    for _ in range(OWN_RUNS):
+    results, own_figures = [], defaultdict(list)
+    for turn in range(RUNS):
         own = subprocess.run([sys.executable, __file__, "--own-figures"], capture_output=True, text=True)
         if own.returncode:
             yield False, f"the file does not run by itself: {own.stderr.strip()[-300:]}"
             return
         for *line, figure in map(json.loads, own.stdout.splitlines()):
             own_figures[json.dumps(line)].append(figure)
+        counting = options.counters and turn == RUNS - 1
+        results += results_of(options, folder, REPORTS, *([] if counting else ["--no-counters"]))
     for line, figures in own_figures.items():
         (name, params, provider, unit), figure = json.loads(line), median(figures)
         key = (f"{REPORTS.stem}:{name}", params, provider)
-        (result,) = (each for each in results if (each["benchmark"], each["params"], each["provider"]) == key)
-        if result["status"] != "ok":
-            yield False, f"{key}: {result['status']}: {result.get('message')}"
+        runs = [each for each in results if (each["benchmark"], each["params"], each["provider"]) == key]
+        if failed := [result for result in runs if result["status"] != "ok"]:
+            yield False, f"{key}: {failed[0]['status']}: {failed[0].get('message')}"
             continue
-        time_ns, work = median(result["samples_ns"]), result.get("bytes") or result.get("flops", 0) / 1000
-        ours = time_ns / 1e6 if unit == "ms" else work / time_ns
-        counted = sum(bool(kernel["counters"]) for kernel in result["kernels"])
+        ours = [figure_of(result, unit) for result in runs]
+        singly = [" ".join(f"{each / figure - 1:+.1%}" for each in side) for side in (ours, figures)]
+        counted = sum(bool(kernel["counters"]) for kernel in runs[-1]["kernels"])
         yield (
-            abs(ours / figure - 1) <= WITHIN,
-            f"{key}: {ours:.4g} against its own {figure:.4g} {unit} ({ours / figure - 1:+.1%}), "
-            f"which ranged from {min(figures):.4g} to {max(figures):.4g}; "
-            f"{result['method']}, {counted} kernels with counters",
+            abs(median(ours) / figure - 1) <= WITHIN,
+            f"{key}: {median(ours) / figure - 1:+.1%} against its own {figure:.4g} {unit}; "
+            f"single runs {singly[0]}, its own {singly[1]}; {counted} kernels with counters",
         )
 
 

@@ -1,6 +1,7 @@
 """The order of what a perf_report line asks of a GPU, played out on a card whose times are generated."""
 
 import contextlib
+import itertools
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,15 +15,16 @@ from warpwatch.bench.adopted.reports import benchmarks_of
 from warpwatch.bench.cases import expand
 from warpwatch.bench.context import Context
 from warpwatch.bench.machine import Machine
+from warpwatch.bench.sensors import Sensors
 
 FLUSH_MS, CALL_MS = 0.07, 0.25
 SCRIPT = """
 from triton.testing import *
 
-@perf_report(Benchmark(["n"], [1, 2], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
+@perf_report(Benchmark(["n"], [1], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
 def rate(n, line):
     do_bench(card.other, warmup=1, rep=1)
-    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8.1)
+    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8)
 """
 
 
@@ -68,7 +70,7 @@ def card():
 
 @pytest.fixture
 def visit(card, monkeypatch):
-    """Takes one of the script's cases through a pass, and gives each line's fields."""
+    """Takes the script's one case through a pass, and gives each line's fields."""
     for owner, name, value in (
         (torch, "get_device_module", lambda: torch.cuda),
         (torch.cuda, "Event", card.event),
@@ -84,23 +86,24 @@ def visit(card, monkeypatch):
     ):
         monkeypatch.setattr(owner, name, value)
     hooks, machine, file = Hooks(has_gpu=True), Machine("cpu"), Path(__file__).resolve()
-    vars(machine).update(has_gpu=True, nvidia=True, synchronize=tuple, cache_bytes=4)
+    vars(machine).update(
+        has_gpu=True, nvidia=True, synchronize=lambda: card.log.append("wait"), cache_bytes=4
+    )
     exec(SCRIPT, {"__file__": __file__, "card": card})
-    specs = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
+    (spec,) = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
 
     def leave(event, **said):
         raise Left(event, said["provider"])
 
-    def run(only=None, uncapturable=(), budget_s=0, case=0, providers=(), kernels=()):
-        events, spec = [], specs[case]
+    def run(only=None, uncapturable=()):
+        events = []
         channel = SimpleNamespace(send=lambda event, **said: events.append((event, said)), leave=leave)
-        launches = SimpleNamespace(recording=lambda: contextlib.nullcontext(list(kernels)), pin=len)
+        launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
         plan = {
             "pass": "profile" if only else "measure",
             "only": {spec.key: only},
             "reported": {},
-            "budget_s": budget_s,
-            "providers": list(providers),
+            "providers": [],
             "uncapturable": {spec.benchmark.name: dict(uncapturable)},
         }
         visits.visit(Context(plan, channel, machine, launches, None), hooks, spec)
@@ -119,44 +122,27 @@ def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_or_the_spi
     assert fields["figure"] == {"value": 4, "label": "GB/s", "power": -1, "time_ns": 250_000}
     slow_host = host_ns > CALL_MS * 1e6
     assert (" ".join(card.log).count("spin flush work") > 2) == slow_host
-    assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
+    assert len(fields["samples_ns"]) == (5 if slow_host else pytest.approx(8 / (FLUSH_MS + CALL_MS), abs=1))
 
 
 @pytest.mark.parametrize(
-    ("line", "call_ms", "bursts"),
-    [("events", 0.25, 2), ("graph", 0.25, 2), ("events", 0.03125, 1), ("graph", 0.03125, 2)],
+    ("host_us", "spins", "said"),
+    [([900, 40, 40], False, None), ([250] * 3, True, None), ([2000, 700, 650], True, "about 700 us")],
 )
-def test_a_steady_line_takes_two_bursts_and_a_brief_call_between_flushes_one(
-    visit, monkeypatch, line, call_ms, bursts
+def test_a_python_that_is_slower_than_the_gpu_is_told_and_one_slow_call_changes_nothing(
+    visit, card, monkeypatch, host_us, spins, said
 ):
-    monkeypatch.setitem(globals(), "CALL_MS", call_ms)
-    monkeypatch.setattr(sampling, "wall_time_ns", lambda work: 1000)
-    one, whole = (visit(budget_s=budget_s)[line]["samples_ns"] for budget_s in (0, 600))
-    assert whole == bursts * one
+    times = itertools.cycle(host_us)
+    monkeypatch.setattr(sampling, "wall_time_ns", lambda work: next(times) * 1000)
+    told = [note for note in visit()["events"]["notes"] if note.startswith("Python")]
+    assert (" ".join(card.log).count("spin flush work") > 2) == spins
+    assert [said in note for note in told] == ([True] if said else [])
 
 
-@pytest.mark.parametrize(
-    ("selection", "rested"),
-    [
-        ({"providers": ["events"]}, True),
-        ({"providers": ["events"], "kernels": [{"name": "plain"}]}, True),
-        ({"providers": ["events"], "kernels": [{"name": "plain"}, {"autotune": {"BLOCK": 64}}]}, False),
-        ({"providers": ["graph"]}, False),
-        ({"providers": ["events"], "case": 1}, False),
-    ],
-)
-def test_only_a_reports_first_line_rests_unless_it_is_tuned_though_others_run_alone(
-    visit, monkeypatch, selection, rested
-):
-    asked = set()
-
-    def one_burst(burst, budget_s, rested, brief_ns=0):
-        asked.add(rested)
-        return burst()
-
-    monkeypatch.setattr(sampling, "in_bursts", one_burst)
-    visit(**selection)
-    assert asked == {rested}
+def test_the_sensors_are_read_once_the_calls_have_finished(visit, card, monkeypatch):
+    monkeypatch.setattr(Sensors, "read", lambda sensors: card.log.append("read"))
+    visit()
+    assert "flush work wait read" in " ".join(card.log)
 
 
 def test_a_graph_is_warm_and_falls_back_to_events_in_a_new_child(visit, card):
@@ -174,4 +160,4 @@ def test_the_profiler_sees_only_the_call_that_was_timed(visit, card):
     card.log.clear()
     results = visit(only={"events": {"autotune": {}, "range": "range", "origin": origin}})
     assert results == {"events": {"status": "profiled", "hashes": []}}
-    assert card.log == ["other", "work", "range", "work", "end"]
+    assert card.log == ["other", "work", "range", "work", "end", "wait"]

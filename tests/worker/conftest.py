@@ -10,8 +10,8 @@ from warpwatch.worker.runner import Request, measure
 
 
 class Silent:
-    def __init__(self):
-        self.said = []
+    def __init__(self, said=None):
+        self.said = [] if said is None else said
 
     def say(self, message):
         self.said.append(message)
@@ -29,11 +29,13 @@ def home(tmp_path_factory):
 def measured(home):
     """Measures files of suites/, or any paths, and gives the run."""
 
-    def run(*files, device="cpu", environment=None, **options):
+    def run(*files, device="cpu", environment=None, said=None, **options):
         paths = [Path(__file__).parent / "suites" / file for file in files]
         options = {"counters": False, "ceilings": False, "quick": True, **options}
         request = Request("tests", paths=paths, device=device, **options)
-        return measure(request, "default", environment or Environment(), home, Silent(), threading.Event())
+        return measure(
+            request, "default", environment or Environment(), home, Silent(said), threading.Event()
+        )
 
     return run
 

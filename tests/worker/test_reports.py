@@ -19,11 +19,21 @@ def folder(tmp_path_factory, device):
 
 
 @pytest.fixture(scope="module")
-def run(measured, device, folder):
+def steps(device):
+    return []
+
+
+@pytest.fixture(scope="module")
+def run(measured, device, folder, steps):
+    fully = {"quick": False, "counters": True, "ceilings": True}
     packages = ["pytest", "yaml", "no-such-package"]
-    return measured(
-        "reports", EXAMPLES, device=device, cwd=folder, quick=False, counters=True, packages=packages
-    )
+    return measured("reports", EXAMPLES, device=device, cwd=folder, packages=packages, said=steps, **fully)
+
+
+def test_the_ceilings_come_last_since_they_heat_the_card(run, steps):
+    first = next(number for number, step in enumerate(steps) if step.startswith("ceiling"))
+    assert any("at_import:negate" in step for step in steps[:first])
+    assert None not in (run.ceilings.copy_gbps, run.ceilings.matmul_tflops)
 
 
 def test_x_values_and_fixed_arguments_become_cases_and_lines_providers(run):

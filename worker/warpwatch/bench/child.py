@@ -72,7 +72,9 @@ def main() -> None:
         channel.send("case", case=spec.key, benchmark=spec.benchmark.name, params={}, ceiling=field)
     # What is alive now stays, so that the collections between cases take no time.
     gc.freeze()
-    for spec in [*ceilings.values(), *specs]:
+    # A report's figures are its file's own only on a card that the ceilings have not heated.
+    reports = any(isinstance(spec.benchmark, Adopted) for spec in specs)
+    for spec in [*specs, *ceilings.values()] if reports else [*ceilings.values(), *specs]:
         if spec.key not in plan["finished"] and (plan["only"] is None or spec.key in plan["only"]):
             if hooks and isinstance(spec.benchmark, Adopted):
                 visit(context, hooks, spec)

@@ -25,7 +25,6 @@ class Line:
 
     report: Report
     arguments: Mapping[str, Any]
-    opens_report: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +97,8 @@ def _cases(report: Report) -> Iterator[tuple[str, dict[str, Line]]]:
         yield (
             _key(params | fixed),
             {
-                name: Line(
-                    report, {**given, **report.arguments, config.line_arg: value}, position == order == 0
-                )
-                for order, (name, value) in enumerate(providers.items())
+                name: Line(report, {**given, **report.arguments, config.line_arg: value})
+                for name, value in providers.items()
             },
         )
 

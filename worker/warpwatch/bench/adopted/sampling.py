@@ -1,17 +1,18 @@
 """Samples a closure that a file handed to ``do_bench``, under the conditions that the file asked for.
 
-Its buffers are its own and cannot rotate, so L2 is flushed before each call. A burst on a GPU is what
-one call of ``do_bench`` would have run, for as long as the file said.
+Its buffers are its own and cannot rotate, so L2 is flushed before each call. It runs once, for as long as
+the file said, and at once. At the power cap an H100's speed depends on what it has just done: a rest of 0.1 s
+gains up to 4%, and ten times the file's length heats some cards enough to lose 6%.
 """
 
 from __future__ import annotations
 
 import math
+from statistics import median
 
 import torch
 
 from warpwatch.bench.accelerator import runtime, spin
-from warpwatch.bench.adopted.bursts import in_bursts
 from warpwatch.bench.adopted.hooks import Timed
 from warpwatch.bench.machine import Machine
 from warpwatch.bench.rotation import CACHES_A_TURN
@@ -20,8 +21,6 @@ from warpwatch.bench.turns import MOST_SAMPLES
 
 # What Triton writes between calls. The lines that it leaves dirty are part of the next call's time.
 FLUSH_BYTES = 256 * 2**20
-# The flush keeps so short a call from the power cap: a matmul of 46 µs draws 580 W of an H100's 700.
-BRIEF_NS = 50_000
 FEWEST_CALLS, MOST_CALLS = 5, 20_000
 # The host's time for a flush and two events.
 OWN_LAUNCHES_NS = 30_000
@@ -46,7 +45,7 @@ def by_wall_clock(timed: Timed) -> list[float]:
 
 
 def by_events(
-    timed: Timed, machine: Machine, budget_s: float, *, rested: bool, flush: bool, synchronizes: bool
+    timed: Timed, machine: Machine, notes: list[str], *, flush: bool, synchronizes: bool
 ) -> list[float]:
     size = max(FLUSH_BYTES, CACHES_A_TURN * machine.cache_bytes) if flush else 0
     evictor = torch.empty(size // 4, dtype=torch.int32, device=machine.device)
@@ -58,48 +57,47 @@ def by_events(
 
     flushed_call()
     machine.synchronize()
-    host_ns = 0.0 if synchronizes else _plain_call_ns(timed) + OWN_LAUNCHES_NS
+    # One slow call must not start the spinning below, which would also rest the card.
+    python_ns = 0.0 if synchronizes else median(_plain_call_ns(timed) for _ in range(3))
+    host_ns = python_ns and python_ns + OWN_LAUNCHES_NS
     machine.synchronize()
     each_ns = device_time_ns(flushed_call, host_ns)
+    if flush and python_ns > each_ns:
+        notes.append(
+            f"Python takes about {python_ns / 1000:,.0f} us a call, longer than the GPU. "
+            "That is not timed here, so the file's own table will read slower."
+        )
     # Where Python is the slower of the two, the GPU spins ahead of each call, or Python would be timed.
     spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
     count = _calls(timed.rep_ms, each_ns + spin_ns, FEWEST_CALLS)
     spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-
-    def burst() -> list[float]:
-        # With no flush, as do_bench warms up.
-        for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
-            timed.reset()
-            timed.function()
-        for start, end in spans:
-            timed.reset()
-            if spin_ns:
-                spin(spin_ns * CYCLES_A_NS)
-            evictor.zero_()
-            start.record()
-            timed.function()
-            end.record()
-        # The last calls are still running, so these are the clocks that they ran at.
-        machine.sensors.read()
-        machine.synchronize()
-        return [start.elapsed_time(end) * 1e6 for start, end in spans]
-
-    return _thinned(in_bursts(burst, budget_s, rested=rested, brief_ns=BRIEF_NS if flush else 0))
+    # With no flush, as do_bench warms up.
+    for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
+        timed.reset()
+        timed.function()
+    for start, end in spans:
+        timed.reset()
+        if spin_ns:
+            spin(spin_ns * CYCLES_A_NS)
+        evictor.zero_()
+        start.record()
+        timed.function()
+        end.record()
+    machine.synchronize()
+    # NVML's readings are up to 0.1 s old, so an earlier one could be of the line before.
+    machine.sensors.read()
+    return _thinned([start.elapsed_time(end) * 1e6 for start, end in spans])
 
 
-def by_graph(timed: Timed, machine: Machine, budget_s: float, *, rested: bool) -> list[float]:
+def by_graph(timed: Timed, machine: Machine) -> list[float]:
     """Triton's own capture, since that is the one that the file is known to survive."""
-
-    def burst() -> list[float]:
-        assert timed.in_graph is not None
-        machine.synchronize()
-        try:
-            times_ms = timed.in_graph(
-                timed.function, rep=timed.rep_ms, grad_to_none=timed.grad_to_none or None, return_mode="all"
-            )
-        except Exception as error:
-            raise CaptureBroke(str(error).strip().partition("\n")[0]) from error
-        machine.sensors.read()
-        return [each * 1e6 for each in times_ms]
-
-    return _thinned(in_bursts(burst, budget_s, rested=rested))
+    assert timed.in_graph is not None
+    machine.synchronize()
+    try:
+        times_ms = timed.in_graph(
+            timed.function, rep=timed.rep_ms, grad_to_none=timed.grad_to_none or None, return_mode="all"
+        )
+    except Exception as error:
+        raise CaptureBroke(str(error).strip().partition("\n")[0]) from error
+    machine.sensors.read()
+    return _thinned([each * 1e6 for each in times_ms])

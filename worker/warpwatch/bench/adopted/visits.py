@@ -65,15 +65,6 @@ def _expected_way(context: Context, benchmark: Adopted) -> Fields:
     return {"method": method, "cache": "warm"} if in_graph else {"method": "events", "cache": "cold"}
 
 
-def _starts_rested(line: Line, kernels: list[Fields]) -> bool:
-    """Whether the card is idle before this line when the file runs by itself.
-
-    Every other line follows the one before, or its own tuning, at once. The card's real idle time is not
-    used: it would move a time by 4% with the cases selected, and with whether a kernel had to be compiled.
-    """
-    return line.opens_report and not any("autotune" in kernel for kernel in kernels)
-
-
 class _Visit:
     def __init__(self, context: Context, hooks: Hooks, spec: CaseSpec, name: str, line: Line) -> None:
         self._context, self._hooks, self._spec, self._name, self._line = context, hooks, spec, name, line
@@ -170,8 +161,7 @@ class _Visit:
         if not context.machine.has_gpu:
             notes.append(f"{_UNROTATED}, so they may have stayed in the cache.")
             return sampling.by_wall_clock(timed)
-        flush, budget_s = timed.in_graph is None, context.plan["budget_s"]
-        rested = _starts_rested(self._line, fields["kernels"])
+        flush = timed.in_graph is None
         fields |= {"method": "events", "cache": "cold" if flush else "warm"}
         notes.append(
             f"{_UNROTATED}, so L2 was flushed before each call, as do_bench does."
@@ -186,12 +176,12 @@ class _Visit:
         elif context.machine.nvidia and not flush:
             fields["method"] = "graph"
             try:
-                return sampling.by_graph(timed, context.machine, budget_s, rested=rested)
+                return sampling.by_graph(timed, context.machine)
             except CaptureBroke as error:
                 reason = f"it could not be captured in a graph ({error})"
                 context.channel.leave("uncapturable", case=self._spec.key, provider=self._name, reason=reason)
         return sampling.by_events(
-            timed, context.machine, budget_s, rested=rested, flush=flush, synchronizes=entrant.synchronizes
+            timed, context.machine, notes, flush=flush, synchronizes=entrant.synchronizes
         )
 
     def profile(self) -> None:
