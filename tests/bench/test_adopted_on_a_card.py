@@ -21,7 +21,7 @@ FLUSH_MS, CALL_MS = 0.07, 0.25
 SCRIPT = """
 from triton.testing import *
 
-@perf_report(Benchmark(["n"], [1], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
+@perf_report(Benchmark(["n"], [1, 2], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
 def rate(n, line):
     do_bench(card.other, warmup=1, rep=1)
     return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8)
@@ -70,7 +70,7 @@ def card():
 
 @pytest.fixture
 def visit(card, monkeypatch):
-    """Takes the script's one case through a pass, and gives each line's fields."""
+    """Takes one of the script's cases through a pass, and gives each line's fields."""
     for owner, name, value in (
         (torch, "get_device_module", lambda: torch.cuda),
         (torch.cuda, "Event", card.event),
@@ -78,6 +78,7 @@ def visit(card, monkeypatch):
         (torch.Tensor, "zero_", lambda tensor: card.spend("flush", FLUSH_MS)),
         (sampling, "FLUSH_BYTES", 4),
         (visits, "observed", lambda *_: contextlib.nullcontext()),
+        (visits, "time", SimpleNamespace(sleep=lambda rest_s: card.spend("rest", rest_s * 1000))),
         (visits, "profiled", card.profiled),
         (triton.testing, "do_bench_cudagraph", card.do_bench_cudagraph),
         # The hooks replace these for good.
@@ -90,13 +91,13 @@ def visit(card, monkeypatch):
         has_gpu=True, nvidia=True, synchronize=lambda: card.log.append("wait"), cache_bytes=4
     )
     exec(SCRIPT, {"__file__": __file__, "card": card})
-    (spec,) = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
+    specs = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
 
     def leave(event, **said):
         raise Left(event, said["provider"])
 
-    def run(only=None, uncapturable=()):
-        events = []
+    def run(only=None, uncapturable=(), case=0):
+        events, spec = [], specs[case]
         channel = SimpleNamespace(send=lambda event, **said: events.append((event, said)), leave=leave)
         launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
         plan = {
@@ -143,6 +144,12 @@ def test_the_sensors_are_read_once_the_calls_have_finished(visit, card, monkeypa
     monkeypatch.setattr(Sensors, "read", lambda sensors: card.log.append("read"))
     visit()
     assert "flush work wait read" in " ".join(card.log)
+
+
+def test_the_card_rests_before_a_report_and_never_within_it(visit, card):
+    visit()
+    visit(case=1)
+    assert (card.log[0], card.log.count("rest")) == ("rest", 1)
 
 
 def test_a_graph_is_warm_and_falls_back_to_events_in_a_new_child(visit, card):

@@ -25,6 +25,7 @@ class Line:
 
     report: Report
     arguments: Mapping[str, Any]
+    opens_report: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +98,10 @@ def _cases(report: Report) -> Iterator[tuple[str, dict[str, Line]]]:
         yield (
             _key(params | fixed),
             {
-                name: Line(report, {**given, **report.arguments, config.line_arg: value})
-                for name, value in providers.items()
+                name: Line(
+                    report, {**given, **report.arguments, config.line_arg: value}, position == order == 0
+                )
+                for order, (name, value) in enumerate(providers.items())
             },
         )
 

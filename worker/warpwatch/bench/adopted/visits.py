@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import inspect
 import math
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from statistics import median
@@ -32,6 +33,8 @@ Fields = dict[str, Any]
 
 # What a file's formula is given where nothing was timed. It yields the work, and is never stored.
 UNIT_TIME_MS = 1.0
+# Between two reports a file draws a plot, which takes from 20 to 150 ms, and the card rests.
+PLOT_S = 0.1
 UNCHECKED = "Not checked: a perf_report benchmark has no reference."
 _UNROTATED = "Its buffers could not rotate"
 
@@ -92,6 +95,8 @@ class _Visit:
 
     def measure(self) -> None:
         context = self._context
+        if self._line.opens_report and context.machine.has_gpu:
+            time.sleep(PLOT_S)
         asked = context.offline.launches_asked if context.offline else 0
         returned = self._call_function(self._time)
         context.machine.synchronize()
