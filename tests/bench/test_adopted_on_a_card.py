@@ -24,7 +24,7 @@ from triton.testing import *
 @perf_report(Benchmark(["n"], [1, 2], "line", ["events", "graph"], [], "", {}, ylabel="GB/s"))
 def rate(n, line):
     do_bench(card.other, warmup=1, rep=1)
-    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8)
+    return 1 / (do_bench if line == "events" else do_bench_cudagraph)(card.work, rep=8.1)
 """
 
 
@@ -123,7 +123,7 @@ def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_or_the_spi
     assert fields["figure"] == {"value": 4, "label": "GB/s", "power": -1, "time_ns": 250_000}
     slow_host = host_ns > CALL_MS * 1e6
     assert (" ".join(card.log).count("spin flush work") > 2) == slow_host
-    assert len(fields["samples_ns"]) == (5 if slow_host else pytest.approx(8 / (FLUSH_MS + CALL_MS), abs=1))
+    assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
 
 
 @pytest.mark.parametrize(
