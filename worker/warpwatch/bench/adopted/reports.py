@@ -99,7 +99,9 @@ def _cases(report: Report) -> Iterator[tuple[str, dict[str, Line]]]:
             _key(params | fixed),
             {
                 name: Line(
-                    report, {**given, **report.arguments, config.line_arg: value}, position == order == 0
+                    report,
+                    {**given, **report.arguments, config.line_arg: value},
+                    opens_report=position == 0 and order == 0,
                 )
                 for order, (name, value) in enumerate(providers.items())
             },

@@ -59,7 +59,7 @@ def by_events(
     machine.synchronize()
     # One slow call must not start the spinning below, which would also rest the card.
     python_ns = 0.0 if synchronizes else median(_plain_call_ns(timed) for _ in range(3))
-    host_ns = python_ns and python_ns + OWN_LAUNCHES_NS
+    host_ns = 0.0 if synchronizes else python_ns + OWN_LAUNCHES_NS
     machine.synchronize()
     each_ns = device_time_ns(flushed_call, host_ns)
     if flush and python_ns > each_ns:
