@@ -1,6 +1,6 @@
 """Checks on a GPU that a library is taken as it is: perf_report files, Liger-Kernel, and the gate.
 
-python benchmarks/adopting.py [--checks reports liger gate]
+python benchmarks/adopting.py [--checks reports liger gate] [--files FILE...]
 
 `--device cpu` tries the script with no GPU. Triton kernels are then only compiled, so its checks fall short.
 """
@@ -19,6 +19,7 @@ from statistics import median
 
 HERE = Path(__file__).resolve().parent
 REPORTS = HERE / "adopting_reports.py"
+OWN_FIGURES = "own.json"
 WITHIN = 0.03
 # At the power cap a file's own figure differs from itself by more than that, so the two sides run in turns.
 RUNS = 5
@@ -61,53 +62,71 @@ def results_of(options, folder, *arguments):
     return warpwatch(options, *arguments, "--out", folder / "run.json", cwd=folder)[1][0]["results"]
 
 
-def print_own_figures():
+def save_own_figures(file):
     """The file's own tables. Its plots are drawn too, since the card rests meanwhile."""
     import triton.testing
 
-    tabulate = triton.testing.Mark.run
+    from warpwatch.bench.cases import as_param
 
-    def run(mark, **_):
+    tabulate, rows = triton.testing.Mark.run, []
+
+    def run(mark, show_plots=False, print_data=False, save_path="", return_df=False, **arguments):
         for config in mark.benchmarks if isinstance(mark.benchmarks, list) else [mark.benchmarks]:
-            table = tabulate(triton.testing.Mark(mark.fn, config), return_df=True)
+            table = tabulate(triton.testing.Mark(mark.fn, config), return_df=True, **arguments)
             for x, row in zip(config.x_vals, table.to_numpy().tolist(), strict=True):
-                params = dict.fromkeys(config.x_names, x) | config.args
+                values = x if isinstance(x, (list, tuple)) else [x] * len(config.x_names)
+                given = dict(zip(config.x_names, values, strict=True)) | config.args | arguments
+                params = {name: as_param(value) for name, value in given.items() if name != "device"}
                 for line, figure in zip(config.line_vals, row[len(config.x_names) :], strict=True):
-                    print(json.dumps([config.plot_name, params, line, config.ylabel, figure]))
+                    rows.append([config.plot_name or mark.fn.__name__, params, line, config.ylabel, figure])
 
     triton.testing.Mark.run = run
-    runpy.run_path(str(REPORTS))
+    sys.argv, sys.path[0] = [str(file)], str(file.parent)
+    runpy.run_path(str(file), run_name="__main__")
+    Path(OWN_FIGURES).write_text(json.dumps(rows))
 
 
-def figure_of(result, unit):
+def figure_of(result):
+    """In GB/s, TFLOPS or ms."""
     time_ns, work = median(result["samples_ns"]), result.get("bytes") or result.get("flops", 0) / 1000
-    return time_ns / 1e6 if unit == "ms" else work / time_ns
+    return work / time_ns if work else time_ns / 1e6
 
 
 def reports(options, folder):
+    for file in options.files:
+        yield from against_own_figures(options, folder, file.resolve())
+
+
+def against_own_figures(options, folder, file):
     results, own_figures = [], defaultdict(list)
     for turn in range(RUNS):
-        own = subprocess.run([sys.executable, __file__, "--own-figures"], capture_output=True, text=True)
-        if own.returncode:
-            yield False, f"the file does not run by itself: {own.stderr.strip()[-300:]}"
+        command = [sys.executable, HERE / Path(__file__).name, "--own-figures", file]
+        if (own := subprocess.run(command, cwd=folder, capture_output=True, text=True)).returncode:
+            yield False, f"{file.name} does not run by itself: {own.stderr.strip()[-300:]}"
             return
-        for *line, figure in map(json.loads, own.stdout.splitlines()):
+        for *line, figure in json.loads((folder / OWN_FIGURES).read_text()):
             own_figures[json.dumps(line)].append(figure)
         counting = options.counters and turn == RUNS - 1
-        results += results_of(options, folder, REPORTS, *([] if counting else ["--no-counters"]))
+        results += results_of(options, folder, file, *([] if counting else ["--no-counters"]))
+    if not own_figures:
+        yield False, f"{file.name} runs no report by itself"
     for line, figures in own_figures.items():
         (name, params, provider, unit), figure = json.loads(line), median(figures)
-        key = (f"{REPORTS.stem}:{name}", params, provider)
+        key = (f"{file.stem}:{name}", params, provider)
         runs = [each for each in results if (each["benchmark"], each["params"], each["provider"]) == key]
         if failed := [result for result in runs if result["status"] != "ok"]:
             yield False, f"{key}: {failed[0]['status']}: {failed[0].get('message')}"
             continue
-        ours = [figure_of(result, unit) for result in runs]
+        if not figure or not runs or not all(result.get("samples_ns") for result in runs):
+            yield False, f"{key}: one side has no figure under this name"
+            continue
+        ours = [figure_of(result) for result in runs]
         singly = [" ".join(f"{each / figure - 1:+.1%}" for each in side) for side in (ours, figures)]
         counted = sum(bool(kernel["counters"]) for kernel in runs[-1]["kernels"])
         yield (
             abs(median(ours) / figure - 1) <= WITHIN,
-            f"{key}: {median(ours) / figure - 1:+.1%} against its own {figure:.4g} {unit}; "
+            f"{key}: {median(ours) / figure - 1:+.1%} against its own {figure:.4g} {unit}, "
+            f"at {median(runs[-1]['samples_ns']) / 1000:,.0f} us; "
             f"single runs {singly[0]}, its own {singly[1]}; {counted} kernels with counters",
         )
 
@@ -146,10 +165,13 @@ def main():
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     parser.add_argument("--counters", action="store_true", help="also profile the perf_report benchmarks")
-    parser.add_argument("--own-figures", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--files", nargs="+", type=Path, default=[REPORTS], help="perf_report files in GB/s, TFLOPS or ms"
+    )
+    parser.add_argument("--own-figures", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.own_figures:
-        return print_own_figures()
+        return save_own_figures(options.own_figures)
     # The commands run in other folders.
     paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(each).resolve()) for each in paths)
