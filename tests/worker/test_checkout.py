@@ -120,6 +120,13 @@ def test_the_name_is_the_origins(repository, origin):
     assert Checkout.around(repository).name == "ops"
 
 
+@pytest.mark.parametrize("name", ["kernels ", os.fsdecode(b"caf\xe9")], ids=["space", "latin-1"])
+def test_a_folder_of_any_name_keeps_its_commit(repository, chain, name):
+    moved = repository.rename(repository.with_name(name))
+    assert Checkout.around(moved / "suite").root == moved
+    assert described(moved).sha == chain[2]
+
+
 def test_a_repository_without_commits_has_none(repository):
     assert described(repository) is None
 

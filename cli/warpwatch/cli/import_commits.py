@@ -1,12 +1,12 @@
 """Looks up the commits that an import names in the repository around the working directory."""
 
 import re
-import subprocess
 from datetime import datetime
 from pathlib import Path
 
 from warpwatch.schema.run import Commit
 from warpwatch.schema.values import LONGEST_NAME, storable_text
+from warpwatch.worker import git
 from warpwatch.worker.checkout import ANCESTORS
 
 
@@ -49,5 +49,5 @@ class Repository:
         return next((storable_text(head, LONGEST_NAME) for head in heads if head != main), None)
 
     def _git(self, *arguments: str) -> list[str]:
-        done = subprocess.run(["git", *arguments], cwd=self._root, capture_output=True, check=False)
-        return done.stdout.decode(errors="replace").split("\n")[:-1] if done.returncode == 0 else []
+        answer = git.ask(self._root, *arguments)
+        return answer.split("\n") if answer else []

@@ -2,12 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from warpwatch.worker import trees
+from warpwatch.worker import git, trees
 from warpwatch.worker.checkout import Checkout
 
 # By module, the distributions that generate or ship kernels.
@@ -91,9 +90,7 @@ def _likeliest_suite(files: list[str]) -> str | None:
 
 def _main_branch(checkout: Checkout) -> str:
     def pointed_at(ref: str, prefix: str) -> str:
-        command = ["git", "symbolic-ref", "--quiet", ref]
-        done = subprocess.run(command, cwd=checkout.root, capture_output=True, check=False)
-        return done.stdout.decode(errors="replace").strip().removeprefix(prefix)
+        return git.ask(checkout.root, "symbolic-ref", "--quiet", ref).removeprefix(prefix)
 
     usual = (
         name for name in ("main", "master") if checkout.resolve(name) or checkout.resolve(f"origin/{name}")

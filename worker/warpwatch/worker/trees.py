@@ -1,38 +1,25 @@
 """Copies of a commit and of a working tree, made without writing to the tree or to its repository."""
 
-import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Commit
 from warpwatch.schema.values import storable_text
+from warpwatch.worker import git
 
 _SUBMODULE = "160000"
 _BUILT = (".py", ".so", ".cubin", ".ptx")
 # A checkpoint or a data set that lies about is linked, not copied.
 _LARGEST_COPY_BYTES = 2**26
-_READ_ONLY = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "core.sparseCheckout=false")
-
-
-def _git(root: Path, *arguments: str, index: Path | None = None) -> list[str]:
-    """Its output, split at NULs. Hooks do not run, and ``index`` takes the place of the repository's own."""
-    command = ["git", "--no-optional-locks", *_READ_ONLY, "-c", f"core.hooksPath={os.devnull}", *arguments]
-    variables = {**os.environ, **({"GIT_INDEX_FILE": str(index)} if index else {})}
-    done = subprocess.run(command, cwd=root, env=variables, capture_output=True, check=False)
-    if done.returncode:
-        raise WarpwatchError(
-            f"git {arguments[0]} failed in {root}: {done.stderr.decode(errors='replace').strip()}"
-        )
-    return [os.fsdecode(part) for part in done.stdout.split(b"\0") if part]
 
 
 def describe(root: Path, sha: str) -> Commit:
-    time, *subject = _git(root, "log", "-1", "-z", "--no-show-signature", "--format=%cI%x00%s", sha, "--")
+    time, *subject = git.entries(
+        root, "log", "-1", "-z", "--no-show-signature", "--format=%cI%x00%s", sha, "--"
+    )
     return Commit(sha=sha, time=datetime.fromisoformat(time), subject=storable_text("".join(subject)))
 
 
@@ -41,9 +28,11 @@ def copy_commit(root: Path, sha: str, folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="warpwatch-") as scratch:
         index = Path(scratch, "index")
-        _git(root, "read-tree", sha, index=index)
-        _git(root, "checkout-index", "--all", "--force", f"--prefix={folder}/", index=index)
-        entries = [entry.split("\t", 1) for entry in _git(root, "ls-files", "-z", "--stage", index=index)]
+        git.entries(root, "read-tree", sha, index=index)
+        git.entries(root, "checkout-index", "--all", "--force", f"--prefix={folder}/", index=index)
+        entries = [
+            entry.split("\t", 1) for entry in git.entries(root, "ls-files", "-z", "--stage", index=index)
+        ]
     files = []
     for about, name in entries:
         mode, object_id, _ = about.split()
@@ -55,13 +44,13 @@ def copy_commit(root: Path, sha: str, folder: Path) -> list[str]:
 
 
 def tracked_files(root: Path) -> list[str]:
-    names = dict.fromkeys(_git(root, "ls-files", "-z", "--recurse-submodules"))
+    names = dict.fromkeys(git.entries(root, "ls-files", "-z", "--recurse-submodules"))
     return [name for name in names if _is_file(root / name)]
 
 
 def untracked_files(root: Path, home: Path) -> list[str]:
     """Without what git ignores, virtual environments, and Warpwatch's own home."""
-    names = _git(root, "ls-files", "-z", "--others", "--exclude-standard")
+    names = git.entries(root, "ls-files", "-z", "--others", "--exclude-standard")
     apart = [(root / name).parent for name in names if Path(name).name == "pyvenv.cfg"] + [home.resolve()]
     inner = [each for each in apart if not root.is_relative_to(each)]
     return [
@@ -76,7 +65,7 @@ def untracked_files(root: Path, home: Path) -> list[str]:
 def built_files(root: Path) -> Iterator[str]:
     """Ignored code that lies among tracked files: an extension built in place, a generated version."""
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return (name for name in _git(root, *listing) if name.endswith(_BUILT) and _is_file(root / name))
+    return (name for name in git.entries(root, *listing) if name.endswith(_BUILT) and _is_file(root / name))
 
 
 def copy_files(root: Path, names: list[str], folder: Path) -> None:
