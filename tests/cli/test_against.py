@@ -2,11 +2,17 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
+import threading
+import zipfile
 from pathlib import Path
 
 import pytest
+
+from warpwatch.schema.config import Environment
+from warpwatch.worker.environments import prepare
 
 STAND_IN = Path(__file__).parents[1] / "fleet" / "stand_in.py"
 KERNEL = """
@@ -144,3 +150,24 @@ def test_a_build_runs_in_the_copy_and_its_failure_names_the_side(generated):
     assert done.returncode == 2
     assert "the base: the build ended with status 1" in done.stderr
     assert contents(generated) == before
+
+
+def test_the_verdicts_say_that_an_earlier_installation_was_used(generated, tmp_path_factory):
+    wheels = tmp_path_factory.mktemp("wheels")
+    with zipfile.ZipFile(wheel := wheels / "extra-1-py3-none-any.whl", "w") as archive:
+        archive.writestr("extra-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1\n")
+        archive.writestr("extra-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("extra-1.dist-info/RECORD", "")
+    requirements = ["--no-index", f"--find-links {wheels}", "extra"]
+    # pip needs the real Python.
+    measuring = f'case "$2" in */plan.json) exec "{sys.executable}" -IS "{STAND_IN}" "$@";; esac'
+    python = generated.write("python", f'#!/bin/sh\n{measuring}\nexec "{sys.executable}" "$@"\n')
+    settings = f'python = "{python}"\nrequirements = {json.dumps(requirements)}'
+    generated.write("warpwatch.toml", f"[environments.default]\n{settings}\n")
+    environment = Environment(python=str(python), requirements=requirements)
+    os.utime(prepare("default", environment, generated.home, print, threading.Event()).overlay, (0, 0))
+    wheel.unlink()
+    done = generated.command("run", "bench.py", "--against", "HEAD", "--json")
+    assert done.returncode == 0, done.stderr
+    notes = json.loads(done.stdout)["notes"]
+    assert sum(note.startswith("An earlier installation was used.") for note in notes) == 1

@@ -21,7 +21,7 @@ from warpwatch.schema.values import Scalar, params_key
 from warpwatch.schema.verdicts import Comparison
 from warpwatch.worker.build import build
 from warpwatch.worker.checkout import Checkout
-from warpwatch.worker.environments import prepare
+from warpwatch.worker.environments import Interpreter, prepare
 from warpwatch.worker.mirror import remove_tree
 from warpwatch.worker.processes import StoppedError
 from warpwatch.worker.runner import Request, measure
@@ -60,8 +60,10 @@ class Gate:
                 request = replace(request, paths=self._reached(sides, request.paths))
             commit = request.commit or checkout.commit(project.branch, [])
             requests = sides.requests(replace(request, commit=commit, ceilings=False))
+            say = TerminalProgress(self.environment).say
+            interpreter = prepare(self.environment, environment, self.home, say, self.stop)
             ready = {
-                name: self._built(project.build, name, each, environment)
+                name: self._built(project.build, name, each, interpreter)
                 if project.build
                 else (each, environment)
                 for name, each in zip(("base", "head"), requests, strict=True)
@@ -69,7 +71,7 @@ class Gate:
             comparison, runs = self._take_turns(ready, with_threshold(project, self.threshold_percent))
         _require_an_answer(comparison, runs["head"][0])
         comparison.baseline = f"The base is {self.ref}. Both sides were measured here, in turns."
-        comparison.notes += sides.notes
+        comparison.notes += [*sides.notes, *interpreter.notes]
         return comparison, runs
 
     def _reached(self, sides: Sides, paths: list[Path]) -> list[Path]:
@@ -83,11 +85,10 @@ class Gate:
         return files
 
     def _built(
-        self, command: str, name: str, request: Request, environment: Environment
+        self, command: str, name: str, request: Request, interpreter: Interpreter
     ) -> tuple[Request, Environment]:
         assert request.copy_of is not None
         side, say = request.copy_of[1], TerminalProgress(name).say
-        interpreter = prepare(self.environment, environment, self.home, say, self.stop)
         say(f"Building the {name}: {command}")
         try:
             built = build(
