@@ -1,6 +1,6 @@
 """Checks on a GPU that a library is taken as it is: perf_report files, Liger-Kernel, and the gate.
 
-python benchmarks/adopting.py [--checks reports liger gate] [--files FILE...]
+python benchmarks/adopting.py [--checks reports liger gate counters] [--files FILE...]
 
 `--device cpu` tries the script with no GPU. Triton kernels are then only compiled, so its checks fall short.
 """
@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
@@ -97,19 +98,36 @@ def reports(options, folder):
         yield from against_own_figures(options, folder, file.resolve())
 
 
+def say(words):
+    print(words, file=sys.stderr, flush=True)
+
+
 def against_own_figures(options, folder, file):
+    """A check that is stopped still gives the figures of its whole turns."""
     results, own_figures = [], defaultdict(list)
+    command = [sys.executable, HERE / Path(__file__).name, "--own-figures", file]
     for turn in range(RUNS):
-        command = [sys.executable, HERE / Path(__file__).name, "--own-figures", file]
-        if (own := subprocess.run(command, cwd=folder, capture_output=True, text=True)).returncode:
-            yield False, f"{file.name} does not run by itself: {own.stderr.strip()[-300:]}"
-            return
+        try:
+            start = time.monotonic()
+            if (own := subprocess.run(command, cwd=folder, capture_output=True, text=True)).returncode:
+                yield False, f"{file.name} does not run by itself: {own.stderr.strip()[-300:]}"
+                return
+            own_s = time.monotonic() - start
+            results += results_of(options, folder, file, "--no-counters")
+        except KeyboardInterrupt:
+            yield False, f"{file.name} was stopped after {turn} of {RUNS} turns"
+            yield from compared(file, results, own_figures)
+            raise
         for *line, figure in json.loads((folder / OWN_FIGURES).read_text()):
             own_figures[json.dumps(line)].append(figure)
-        counting = options.counters and turn == RUNS - 1
-        results += results_of(options, folder, file, *([] if counting else ["--no-counters"]))
+        ours_s = time.monotonic() - start - own_s
+        say(f"{file.name}, turn {turn + 1} of {RUNS}: {own_s:.0f} s by itself, {ours_s:.0f} s in Warpwatch")
     if not own_figures:
         yield False, f"{file.name} runs no report by itself"
+    yield from compared(file, results, own_figures)
+
+
+def compared(file, results, own_figures):
     for line, figures in own_figures.items():
         (name, params, provider, unit), figure = json.loads(line), median(figures)
         key = (f"{file.stem}:{name}", params, provider)
@@ -122,13 +140,20 @@ def against_own_figures(options, folder, file):
             continue
         ours = [figure_of(result) for result in runs]
         singly = [" ".join(f"{each / figure - 1:+.1%}" for each in side) for side in (ours, figures)]
-        counted = sum(bool(kernel["counters"]) for kernel in runs[-1]["kernels"])
         yield (
             abs(median(ours) / figure - 1) <= WITHIN,
             f"{key}: {median(ours) / figure - 1:+.1%} against its own {figure:.4g} {unit}, "
             f"at {median(runs[-1]['samples_ns']) / 1000:,.0f} us; "
-            f"single runs {singly[0]}, its own {singly[1]}; {counted} kernels with counters",
+            f"single runs {singly[0]}, its own {singly[1]}",
         )
+
+
+def counters(options, folder):
+    for result in results_of(options, folder, *(file.resolve() for file in options.files), "--counters"):
+        kernels = result["kernels"]
+        counted = sum(bool(kernel.get("counters")) for kernel in kernels)
+        subject = f"{result['benchmark']} {result['params']} {result['provider']}"
+        yield 0 < counted == len(kernels), f"{subject}: counters for {counted} of {len(kernels)} kernels"
 
 
 def liger(options, folder):
@@ -157,14 +182,13 @@ def gate(options, folder):
         yield (status, slower) == expected, f"{title}: exit {status}, {pairs}"
 
 
-CHECKS = {"reports": reports, "liger": liger, "gate": gate}
+CHECKS = {"reports": reports, "liger": liger, "gate": gate, "counters": counters}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
-    parser.add_argument("--counters", action="store_true", help="also profile the perf_report benchmarks")
     parser.add_argument(
         "--files", nargs="+", type=Path, default=[REPORTS], help="perf_report files in GB/s, TFLOPS or ms"
     )
@@ -175,6 +199,7 @@ def main():
     # The commands run in other folders.
     paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(each).resolve()) for each in paths)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     passed = True
     for name in options.checks:
         start = time.monotonic()
@@ -182,9 +207,12 @@ def main():
             for reached, words in CHECKS[name](options, Path(folder)):
                 print(f"{'ok   ' if reached else 'SHORT'} {name}: {words}", flush=True)
                 passed &= reached
-        print(f"{name} took {time.monotonic() - start:.0f} s")
+        print(f"{name} took {time.monotonic() - start:.0f} s", flush=True)
     return int(not passed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")
