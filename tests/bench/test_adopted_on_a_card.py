@@ -3,12 +3,14 @@
 import contextlib
 import itertools
 from pathlib import Path
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
 import torch
 import triton.testing
 
+from warpwatch.bench import timers
 from warpwatch.bench.adopted import sampling, visits
 from warpwatch.bench.adopted.hooks import Hooks
 from warpwatch.bench.adopted.reports import benchmarks_of
@@ -29,22 +31,34 @@ def rate(n, line):
 
 
 class Card:
+    """Two clocks: Python queues work at host_ms, and the card has finished what is queued at now_ms."""
+
     def __init__(self):
-        self.now_ms, self.log, self.captures = 0.0, [], True
+        self.now_ms, self.host_ms, self.log, self.captures = 0.0, 0.0, [], True
+        self.python_us = itertools.repeat(1)
 
     def spend(self, name, time_ms):
         self.log.append(name)
-        self.now_ms += time_ms
+        self.now_ms = max(self.now_ms, self.host_ms) + time_ms
 
     def work(self):
+        self.host_ms += next(self.python_us) / 1000
         self.spend("work", CALL_MS)
 
     def other(self):
         self.spend("other", 1)
 
+    def wait(self):
+        self.log.append("wait")
+        self.host_ms = max(self.now_ms, self.host_ms)
+
+    def spun_for_samples(self):
+        return "spin flush work spin flush work" in " ".join(self.log)
+
     def event(self, enable_timing):
-        event = SimpleNamespace(synchronize=tuple, elapsed_time=lambda end: end.at_ms - event.at_ms)
-        event.record = lambda: setattr(event, "at_ms", self.now_ms)
+        event = SimpleNamespace(synchronize=self.wait, elapsed_time=lambda end: end.at_ms - event.at_ms)
+        event.record = lambda: setattr(event, "at_ms", max(self.now_ms, self.host_ms))
+        event.query = lambda: event.at_ms <= self.host_ms
         return event
 
     def do_bench_cudagraph(self, fn, rep=20, grad_to_none=None, quantiles=None, return_mode="mean"):
@@ -77,6 +91,7 @@ def visit(card, monkeypatch):
         (torch.cuda, "_sleep", lambda cycles: card.spend("spin", cycles / 2e6)),
         (torch.Tensor, "zero_", lambda tensor: card.spend("flush", FLUSH_MS)),
         (sampling, "FLUSH_BYTES", 4),
+        (timers, "time", SimpleNamespace(perf_counter_ns=lambda: card.host_ms * 1e6)),
         (visits, "observed", lambda *_: contextlib.nullcontext()),
         (visits, "time", SimpleNamespace(sleep=lambda rest_s: card.spend("rest", rest_s * 1000))),
         (visits, "profiled", card.profiled),
@@ -87,9 +102,7 @@ def visit(card, monkeypatch):
     ):
         monkeypatch.setattr(owner, name, value)
     hooks, machine, file = Hooks(has_gpu=True), Machine("cpu"), Path(__file__).resolve()
-    vars(machine).update(
-        has_gpu=True, nvidia=True, synchronize=lambda: card.log.append("wait"), cache_bytes=4
-    )
+    vars(machine).update(has_gpu=True, nvidia=True, synchronize=card.wait, cache_bytes=4)
     exec(SCRIPT, {"__file__": __file__, "card": card})
     specs = expand(*benchmarks_of(file, hooks.scripts[file].reports()), machine.device)
 
@@ -113,31 +126,55 @@ def visit(card, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("host_ns", [1000, 2_000_000])
-def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_or_the_spin(
-    visit, card, monkeypatch, host_ns
+@pytest.mark.parametrize("python_us", [1, 2000])
+def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_the_spin_or_python(
+    visit, card, python_us
 ):
-    monkeypatch.setattr(sampling, "wall_time_ns", lambda work: host_ns)
+    card.python_us = itertools.repeat(python_us)
     fields = visit()["events"]
     assert (fields["method"], fields["cache"], set(fields["samples_ns"])) == ("events", "cold", {250_000})
-    assert fields["figure"] == {"value": 4, "label": "GB/s", "power": -1, "time_ns": 250_000}
-    slow_host = host_ns > CALL_MS * 1e6
-    assert (" ".join(card.log).count("spin flush work") > 2) == slow_host
+    figure = {"value": pytest.approx(4), "label": "GB/s", "power": -1, "time_ns": 250_000}
+    assert fields["figure"] == figure
+    slow_host = python_us > CALL_MS * 1000
+    assert card.spun_for_samples() == slow_host
     assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
 
 
 @pytest.mark.parametrize(
-    ("host_us", "spins", "said"),
-    [([900, 40, 40], False, None), ([250] * 3, True, None), ([2000, 700, 650], True, "about 700 us")],
+    ("python_us", "spins", "said"),
+    [
+        ([900, *[40] * 9], False, None),
+        # Python keeps ahead with little to spare, as in an autotuned matmul.
+        ([230], False, None),
+        ([2000, 700, 650], True, "about 700 us"),
+    ],
 )
-def test_a_python_that_is_slower_than_the_gpu_is_told_and_one_slow_call_changes_nothing(
-    visit, card, monkeypatch, host_us, spins, said
-):
-    times = itertools.cycle(host_us)
-    monkeypatch.setattr(sampling, "wall_time_ns", lambda work: next(times) * 1000)
-    told = [note for note in visit()["events"]["notes"] if note.startswith("Python")]
-    assert (" ".join(card.log).count("spin flush work") > 2) == spins
+def test_the_card_spins_only_where_python_lags_and_that_is_told(visit, card, python_us, spins, said):
+    card.python_us = itertools.cycle(python_us)
+    fields = visit()["events"]
+    told = [note for note in fields["notes"] if note.startswith("Python")]
+    assert card.spun_for_samples() == spins
     assert [said in note for note in told] == ([True] if said else [])
+    assert median(fields["samples_ns"]) == 250_000
+
+
+def test_a_closure_that_waits_for_the_card_is_sampled_once_with_its_python(visit, card, monkeypatch):
+    @contextlib.contextmanager
+    def observed(context, entrant):
+        yield
+        entrant.synchronizes = True
+
+    monkeypatch.setattr(visits, "observed", observed)
+    card.python_us = itertools.repeat(2000)
+    fields = visit()["events"]
+    assert min(fields["samples_ns"]) > 1_000_000
+    assert fields["notes"][-1] == "It waits for the GPU, so the time includes the host's work."
+
+
+def test_nothing_is_asked_of_the_sensors_between_the_first_call_and_the_samples(visit, card, monkeypatch):
+    monkeypatch.setattr(Sensors, "start", lambda sensors: card.log.append("start"))
+    visit()
+    assert card.log[:3] == ["rest", "start", "other"]
 
 
 def test_the_sensors_are_read_once_the_calls_have_finished(visit, card, monkeypatch):

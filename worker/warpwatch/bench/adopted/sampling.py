@@ -8,6 +8,7 @@ gains up to 4%, and ten times the file's length heats some cards enough to lose 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from statistics import median
 
 import torch
@@ -24,6 +25,8 @@ FLUSH_BYTES = 256 * 2**20
 FEWEST_CALLS, MOST_CALLS = 5, 20_000
 # The host's time for a flush and two events.
 OWN_LAUNCHES_NS = 30_000
+# The median bears this share of samples that hold some of Python's time.
+MOST_LATE = 0.25
 
 
 def _calls(duration_ms: float, each_ns: float, fewest: int) -> int:
@@ -44,49 +47,66 @@ def by_wall_clock(timed: Timed) -> list[float]:
     return [_plain_call_ns(timed) for _ in range(count)]
 
 
+@dataclass(frozen=True)
+class _Series:
+    samples_ns: list[float]
+    python_ns: float
+    # The share of the calls that the GPU reached before Python had queued them whole.
+    late: float
+
+
 def by_events(
     timed: Timed, machine: Machine, notes: list[str], *, flush: bool, synchronizes: bool
 ) -> list[float]:
     size = max(FLUSH_BYTES, CACHES_A_TURN * machine.cache_bytes) if flush else 0
     evictor = torch.empty(size // 4, dtype=torch.int32, device=machine.device)
 
-    def flushed_call() -> None:
-        timed.reset()
-        evictor.zero_()
-        timed.function()
+    def flushed_calls(count: int = 1) -> None:
+        for _ in range(count):
+            timed.reset()
+            evictor.zero_()
+            timed.function()
 
-    flushed_call()
-    machine.synchronize()
-    # One slow call must not start the spinning below, which would also rest the card.
-    python_ns = 0.0 if synchronizes else median(_plain_call_ns(timed) for _ in range(3))
-    host_ns = 0.0 if synchronizes else python_ns + OWN_LAUNCHES_NS
-    machine.synchronize()
-    each_ns = device_time_ns(flushed_call, host_ns)
-    if flush and python_ns > each_ns:
-        notes.append(
-            f"Python takes about {python_ns / 1000:,.0f} us a call, longer than the GPU. "
-            "That is not timed here, so the file's own table will read slower."
-        )
-    # Where Python is the slower of the two, the GPU spins ahead of each call, or Python would be timed.
-    spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
-    count = _calls(timed.rep_ms, each_ns + spin_ns, FEWEST_CALLS)
+    # The first fill loads its kernel.
+    evictor.zero_()
+    each_ns = device_time_ns(lambda: flushed_calls(FEWEST_CALLS)) / FEWEST_CALLS
+    series = _series(timed, machine, evictor, each_ns, spin_ns=0)
+    # Spinning keeps Python out of the time. It also rests the card, so it waits until Python is seen to lag.
+    if series.late > MOST_LATE and not synchronizes:
+        host_ns = series.python_ns + OWN_LAUNCHES_NS
+        # A call that outlasts the lead-in counts Python as the GPU.
+        each_ns = min(device_time_ns(flushed_calls, host_ns) for _ in range(3))
+        if flush and series.python_ns > each_ns:
+            notes.append(
+                f"Python takes about {series.python_ns / 1000:,.0f} us a call, longer than the GPU. "
+                "That is not timed here, so the file's own table will read slower."
+            )
+        spin_ns = min(max(1.5 * host_ns - each_ns, 0), LONGEST_LEAD_IN_NS)
+        series = _series(timed, machine, evictor, each_ns + spin_ns, spin_ns)
+    # NVML's readings are up to 0.1 s old, so an earlier one could be of the line before.
+    machine.sensors.read()
+    return _thinned(series.samples_ns)
+
+
+def _series(timed: Timed, machine: Machine, evictor: torch.Tensor, each_ns: float, spin_ns: float) -> _Series:
+    count = _calls(timed.rep_ms, each_ns, FEWEST_CALLS)
     spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
     # With no flush, as do_bench warms up.
-    for _ in range(_calls(timed.warmup_ms, each_ns + spin_ns, 1)):
+    for _ in range(_calls(timed.warmup_ms, each_ns, 1)):
         timed.reset()
         timed.function()
+    python_ns, late = [], 0
     for start, end in spans:
         timed.reset()
         if spin_ns:
             spin(spin_ns * CYCLES_A_NS)
         evictor.zero_()
         start.record()
-        timed.function()
+        python_ns.append(wall_time_ns(timed.function))
         end.record()
+        late += start.query()
     machine.synchronize()
-    # NVML's readings are up to 0.1 s old, so an earlier one could be of the line before.
-    machine.sensors.read()
-    return _thinned([start.elapsed_time(end) * 1e6 for start, end in spans])
+    return _Series([start.elapsed_time(end) * 1e6 for start, end in spans], median(python_ns), late / count)
 
 
 def by_graph(timed: Timed, machine: Machine) -> list[float]:

@@ -140,6 +140,8 @@ class _Visit:
     def _time(self, timed: Timed) -> float:
         context, entrant = self._context, Entrant()
         context.step(self._spec.key, self._name, "compiling")
+        # Before the first call: the file goes from its autotuning to its timing with no pause.
+        context.machine.sensors.start()
         timed.reset()
         timed.function()
         timed.reset()
@@ -152,7 +154,6 @@ class _Visit:
             time_ns = UNIT_TIME_MS * 1e6
         else:
             context.step(self._spec.key, self._name, "timing")
-            context.machine.sensors.start()
             samples = self._sample(timed, entrant, fields)
             clocks = context.machine.sensors.summary()
             fields |= {"status": "ok", "samples_ns": samples, "clocks": clocks}
