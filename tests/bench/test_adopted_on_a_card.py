@@ -109,7 +109,7 @@ def visit(card, monkeypatch):
     def leave(event, **said):
         raise Left(event, said["provider"])
 
-    def run(only=None, uncapturable=(), case=0):
+    def run(only=None, uncapturable=(), case=0, providers=()):
         events, spec = [], specs[case]
         channel = SimpleNamespace(send=lambda event, **said: events.append((event, said)), leave=leave)
         launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
@@ -117,7 +117,7 @@ def visit(card, monkeypatch):
             "pass": "profile" if only else "measure",
             "only": {spec.key: only},
             "reported": {},
-            "providers": [],
+            "providers": providers,
             "uncapturable": {spec.benchmark.name: dict(uncapturable)},
         }
         visits.visit(Context(plan, channel, machine, launches, None), hooks, spec)
@@ -156,6 +156,16 @@ def test_the_card_spins_only_where_python_lags_and_that_is_told(visit, card, pyt
     assert card.spun_for_samples() == spins
     assert [said in note for note in told] == ([True] if said else [])
     assert median(fields["samples_ns"]) == 250_000
+
+
+def test_loading_the_flushs_kernel_does_not_shorten_the_first_line(visit, card, monkeypatch):
+    flush_ms = itertools.chain([10], itertools.repeat(FLUSH_MS))
+    monkeypatch.setattr(torch.Tensor, "zero_", lambda tensor: card.spend("flush", next(flush_ms)))
+    monkeypatch.setattr(card, "other", lambda: card.spend("other", 0.01))
+    visit(providers=["events"])
+    first = card.log.count("other")
+    visit(providers=["events"])
+    assert card.log.count("other") == 2 * first
 
 
 def test_a_closure_that_waits_for_the_card_is_sampled_once_with_its_python(visit, card, monkeypatch):

@@ -71,6 +71,11 @@ def test_a_result_says_what_could_not_be_done(run, one, device):
     assert "could not rotate" in result.notes[1]
 
 
+def test_python_that_lags_behind_the_card_is_told(run, one, device):
+    notes = one(run, "lines:odd", "slow_python").notes
+    assert any(note.startswith("Python takes about") for note in notes) == (device == "gpu")
+
+
 def test_reports_from_a_loop_in_main_keep_their_own_variables_and_arguments(run, one, device):
     for rows in (2, 4):
         for provider, method in (("plain", "events"), ("graphed", "graph")):
@@ -103,7 +108,8 @@ def test_a_script_writes_no_plots_and_spares_its_old_figures(run, folder):
 def test_each_line_gets_the_result_that_it_deserves(run):
     found = {r.provider: (r.status, r.bytes) for r in run.results if r.benchmark == "lines:odd"}
     assert found == {
-        **dict.fromkeys(["backward", "in_context", "last", "plain_float", "compiled", "after"], ("ok", 1000)),
+        **dict.fromkeys(["backward", "in_context", "last", "plain_float"], ("ok", 1000)),
+        **dict.fromkeys(["compiled", "slow_python", "after"], ("ok", 1000)),
         **dict.fromkeys(["both", "both #2", "mislabelled", "own_clock"], ("ok", None)),
         **dict.fromkeys(["early", "gap"], ("skipped", None)),
         "caught": ("out_of_resources", None),

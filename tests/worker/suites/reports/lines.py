@@ -6,7 +6,10 @@ import time
 import torch
 import triton
 
-LINES = "backward in_context early gap caught last both mislabelled own_clock plain_float compiled dies after"
+LINES = (
+    "backward in_context early gap caught last both mislabelled own_clock plain_float compiled slow_python "
+    "dies after"
+)
 
 
 def bench(function, **options):
@@ -31,6 +34,10 @@ def odd(n, line):
 
     def without_gradients():
         assert not torch.is_grad_enabled()
+        return x + 1
+
+    def after_a_sleep():
+        time.sleep(0.005)
         return x + 1
 
     if line == "backward":
@@ -61,6 +68,8 @@ def odd(n, line):
     if line == "compiled":
         function = torch.compile(torch.sin, backend="eager")
         return n / bench(lambda: function(x)) / 1e6
+    if line == "slow_python":
+        return n / bench(after_a_sleep) / 1e6
     if line == "dies":
         bench(lambda: os._exit(3))
     return n / float(min(bench(x.sin, return_mode="all"))) / 1e6

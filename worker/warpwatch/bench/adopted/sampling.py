@@ -67,7 +67,7 @@ def by_events(
             evictor.zero_()
             timed.function()
 
-    # The first fill loads its kernel.
+    # The first fill loads its kernel, for 8 ms. Within the estimate, that would cut the series to a tenth.
     evictor.zero_()
     each_ns = device_time_ns(lambda: flushed_calls(FEWEST_CALLS)) / FEWEST_CALLS
     series = _series(timed, machine, evictor, each_ns, spin_ns=0)
