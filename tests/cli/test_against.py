@@ -171,3 +171,5 @@ def test_the_verdicts_say_that_an_earlier_installation_was_used(generated, tmp_p
     assert done.returncode == 0, done.stderr
     notes = json.loads(done.stdout)["notes"]
     assert sum(note.startswith("An earlier installation was used.") for note in notes) == 1
+    # Were it tried again between the turns, the two sides could have different releases.
+    assert done.stderr.count("Installing") == 1

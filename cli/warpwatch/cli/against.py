@@ -14,7 +14,7 @@ from warpwatch.analysis.comparison import compare_runs, with_threshold
 from warpwatch.analysis.markdown import as_markdown
 from warpwatch.cli.compare_table import print_comparison
 from warpwatch.cli.terminal import TerminalProgress, printable
-from warpwatch.schema.config import Config, Environment, Project
+from warpwatch.schema.config import Config, Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Run
 from warpwatch.schema.values import Scalar, params_key
@@ -65,7 +65,7 @@ class Gate:
             ready = {
                 name: self._built(project.build, name, each, interpreter)
                 if project.build
-                else (each, environment)
+                else (each, interpreter)
                 for name, each in zip(("base", "head"), requests, strict=True)
             }
             comparison, runs = self._take_turns(ready, with_threshold(project, self.threshold_percent))
@@ -86,7 +86,7 @@ class Gate:
 
     def _built(
         self, command: str, name: str, request: Request, interpreter: Interpreter
-    ) -> tuple[Request, Environment]:
+    ) -> tuple[Request, Interpreter]:
         assert request.copy_of is not None
         side, say = request.copy_of[1], TerminalProgress(name).say
         say(f"Building the {name}: {command}")
@@ -99,26 +99,26 @@ class Gate:
         except WarpwatchError as error:
             raise WarpwatchError(f"the {name}: {error}") from None
         roots = [built.packages, *request.import_roots]
-        return replace(request, import_roots=roots), Environment(python=str(built.python))
+        return replace(request, import_roots=roots), Interpreter(str(built.python), notes=interpreter.notes)
 
     def _take_turns(
-        self, ready: dict[str, tuple[Request, Environment]], project: Project | None
+        self, ready: dict[str, tuple[Request, Interpreter]], project: Project | None
     ) -> tuple[Comparison, dict[str, list[Run]]]:
         runs: dict[str, list[Run]] = {name: [] for name in ready}
         cases: list[tuple[str, dict[str, Scalar]]] = []
         for done in range(1, self.rounds + 1):
             for name in ("base", "head") if done % 2 else ("head", "base"):
-                request, environment = ready[name]
-                runs[name].append(self._measure(replace(request, cases=cases), environment, name, done))
+                request, interpreter = ready[name]
+                runs[name].append(self._measure(replace(request, cases=cases), interpreter, name, done))
             comparison = compare_runs(runs["base"], runs["head"], project)
             if not (cases := _open_cases(comparison, all_timed=done < WHOLE_ROUNDS)):
                 break
         return comparison, runs
 
-    def _measure(self, request: Request, environment: Environment, name: str, number: int) -> Run:
+    def _measure(self, request: Request, interpreter: Interpreter, name: str, number: int) -> Run:
         try:
             with TerminalProgress(f"the {name}, round {number}") as progress:
-                run = measure(request, self.environment, environment, self.home, progress, self.stop)
+                run = measure(request, self.environment, interpreter, self.home, progress, self.stop)
         except WarpwatchError as error:
             assert request.copy_of is not None
             original, copy = map(str, request.copy_of)

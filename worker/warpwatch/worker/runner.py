@@ -18,7 +18,7 @@ from warpwatch.schema.values import Scalar, storable_text
 from warpwatch.worker.assemble import ceiling_notes, ceilings_of, results_of
 from warpwatch.worker.card import find_card, holding
 from warpwatch.worker.child import Launcher
-from warpwatch.worker.environments import prepare
+from warpwatch.worker.environments import Interpreter, prepare
 from warpwatch.worker.followups import Followups
 from warpwatch.worker.ledger import Fields, Ledger
 from warpwatch.worker.passes import Progress, run_pass
@@ -63,20 +63,24 @@ class Request:
 def measure(
     request: Request,
     name: str,
-    environment: Environment,
+    environment: Environment | Interpreter,
     home: Path,
     progress: Progress,
     stop: threading.Event,
 ) -> Run | None:
-    """Setting ``stop`` ends it early with what was measured, or with None where that is nothing."""
+    """Setting ``stop`` ends it early with what was measured, or with None where that is nothing.
+
+    Runs that must have the same packages are given an interpreter that is already prepared.
+    """
     if request.target not in LIMITS:
         raise WarpwatchError(f"the target {request.target!r} is unknown; there are {', '.join(LIMITS)}")
     run_id, caches = uuid.uuid4(), home / "cache" / hashlib.sha256(name.encode()).hexdigest()[:16]
     try:
-        interpreter = prepare(name, environment, home, progress.say, stop, request.resolved_since)
+        if isinstance(environment, Environment):
+            environment = prepare(name, environment, home, progress.say, stop, request.resolved_since)
         with holding(find_card(request.device), request.locks, stop, progress.say) as lock:
             log = request.log or _new_log(home, run_id)
-            launcher = Launcher(interpreter, stage(home), caches, log, stop, request.cwd, [lock])
+            launcher = Launcher(environment, stage(home), caches, log, stop, request.cwd, [lock])
             return _take_passes(request, name, run_id, launcher, progress)
     except StoppedError:
         return None
