@@ -67,23 +67,27 @@ def save_own_figures(file):
     """The file's own tables. Its plots are drawn too, since the card rests meanwhile."""
     import triton.testing
 
-    from warpwatch.bench.cases import as_param
+    from warpwatch.bench.adopted.hooks import Report
+    from warpwatch.bench.adopted.reports import benchmarks_of
 
-    tabulate, rows = triton.testing.Mark.run, []
+    tabulate, reports, figures = triton.testing.Mark.run, [], {}
 
     def run(mark, show_plots=False, print_data=False, save_path="", return_df=False, **arguments):
         for config in mark.benchmarks if isinstance(mark.benchmarks, list) else [mark.benchmarks]:
             table = tabulate(triton.testing.Mark(mark.fn, config), return_df=True, **arguments)
-            for x, row in zip(config.x_vals, table.to_numpy().tolist(), strict=True):
-                values = x if isinstance(x, (list, tuple)) else [x] * len(config.x_names)
-                given = dict(zip(config.x_names, values, strict=True)) | config.args | arguments
-                params = {name: as_param(value) for name, value in given.items() if name != "device"}
-                for line, figure in zip(config.line_vals, row[len(config.x_names) :], strict=True):
-                    rows.append([config.plot_name or mark.fn.__name__, params, line, config.ylabel, figure])
+            reports.append(Report(mark.fn, config, config.args | arguments, surroundings=None))
+            figures[id(reports[-1])] = table.to_numpy()[:, len(config.x_names) :].tolist()
 
     triton.testing.Mark.run = run
     sys.argv, sys.path[0] = [str(file)], str(file.parent)
     runpy.run_path(str(file), run_name="__main__")
+    rows = []
+    for benchmark in benchmarks_of(file, reports):
+        for params in benchmark.cases:
+            for provider, line in benchmark.lines_at(params).items():
+                row, column = line.place
+                figure = figures[id(line.report)][row][column]
+                rows.append([benchmark.name, params, provider, line.report.config.ylabel, figure])
     Path(OWN_FIGURES).write_text(json.dumps(rows))
 
 
@@ -116,7 +120,7 @@ def against_own_figures(options, folder, file):
             results += results_of(options, folder, file, "--no-counters")
         except KeyboardInterrupt:
             yield False, f"{file.name} was stopped after {turn} of {RUNS} turns"
-            yield from compared(file, results, own_figures)
+            yield from compared(results, own_figures)
             raise
         for *line, figure in json.loads((folder / OWN_FIGURES).read_text()):
             own_figures[json.dumps(line)].append(figure)
@@ -124,13 +128,13 @@ def against_own_figures(options, folder, file):
         say(f"{file.name}, turn {turn + 1} of {RUNS}: {own_s:.0f} s by itself, {ours_s:.0f} s in Warpwatch")
     if not own_figures:
         yield False, f"{file.name} runs no report by itself"
-    yield from compared(file, results, own_figures)
+    yield from compared(results, own_figures)
 
 
-def compared(file, results, own_figures):
+def compared(results, own_figures):
     for line, figures in own_figures.items():
         (name, params, provider, unit), figure = json.loads(line), median(figures)
-        key = (f"{file.stem}:{name}", params, provider)
+        key = (name, params, provider)
         runs = [each for each in results if (each["benchmark"], each["params"], each["provider"]) == key]
         if failed := [result for result in runs if result["status"] != "ok"]:
             yield False, f"{key}: {failed[0]['status']}: {failed[0].get('message')}"

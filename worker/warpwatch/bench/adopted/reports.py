@@ -25,7 +25,8 @@ class Line:
 
     report: Report
     arguments: Mapping[str, Any]
-    opens_report: bool
+    # Its row and column in the report's table.
+    place: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +99,7 @@ def _cases(report: Report) -> Iterator[tuple[str, dict[str, Line]]]:
         yield (
             _key(params | fixed),
             {
-                name: Line(
-                    report,
-                    {**given, **report.arguments, config.line_arg: value},
-                    opens_report=position == 0 and order == 0,
-                )
+                name: Line(report, {**given, **report.arguments, config.line_arg: value}, (position, order))
                 for order, (name, value) in enumerate(providers.items())
             },
         )

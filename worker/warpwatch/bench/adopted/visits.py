@@ -95,7 +95,7 @@ class _Visit:
 
     def measure(self) -> None:
         context = self._context
-        if self._line.opens_report and context.machine.has_gpu:
+        if self._line.place == (0, 0) and context.machine.has_gpu:
             time.sleep(PLOT_S)
         asked = context.offline.launches_asked if context.offline else 0
         returned = self._call_function(self._time)
