@@ -56,7 +56,6 @@ class Request:
     timeout_s: float = 300.0
     selection: Selection | None = None
     log: Path | None = None
-    resolved_since: datetime | None = None
     locks: Path = field(default_factory=lambda: Settings().locks)
 
 
@@ -77,7 +76,7 @@ def measure(
     run_id, caches = uuid.uuid4(), home / "cache" / hashlib.sha256(name.encode()).hexdigest()[:16]
     try:
         if isinstance(environment, Environment):
-            environment = prepare(name, environment, home, progress.say, stop, request.resolved_since)
+            environment = prepare(name, environment, home, progress.say, stop)
         with holding(find_card(request.device), request.locks, stop, progress.say) as lock:
             log = request.log or _new_log(home, run_id)
             launcher = Launcher(environment, stage(home), caches, log, stop, request.cwd, [lock])

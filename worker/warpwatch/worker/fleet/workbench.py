@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from warpwatch.schema.config import Config, Environment, Project
+from warpwatch.schema.config import Config, Project
 from warpwatch.schema.cron import last_tick
 from warpwatch.schema.run import Run
 from warpwatch.worker.build import BuildError, Built, build
 from warpwatch.worker.credentials import redacted
-from warpwatch.worker.environments import prepare
+from warpwatch.worker.environments import Interpreter, prepare
 from warpwatch.worker.fleet.harness import run_harness
 from warpwatch.worker.mirror import Mirror
 from warpwatch.worker.passes import Progress
@@ -25,10 +25,9 @@ class Prepared:
     workbench: "Workbench"
     request: Request
     name: str
-    environment: Environment
-    built: Built | None = None
-    notes: tuple[str, ...] = ()
-    software: dict[str, str] = field(default_factory=dict)
+    interpreter: Interpreter
+    built: Built | None
+    software: dict[str, str]
 
     def measure(self, **changes: Any) -> Run | None:
         """``changes`` are fields of the request."""
@@ -37,10 +36,10 @@ class Prepared:
         run: Run | None
         if project.command and self.built:
             run = run_harness(request, self.name, project, self.built, bench.progress, bench.stop)
+            run.notes += self.interpreter.notes
         else:
-            run = measure(request, self.name, self.environment, bench.home, bench.progress, bench.stop)
+            run = measure(request, self.name, self.interpreter, bench.home, bench.progress, bench.stop)
         if run:
-            run.notes += self.notes
             run.software |= self.software
         return run
 
@@ -71,26 +70,25 @@ class Workbench:
         project = self.config.project(request.project)
         # At the schedule's ticks, so that all of a fleet's workers move to a new release together.
         tick = last_tick(project.schedule, project.timezone, datetime.now(UTC)) if project.schedule else None
-        request = replace(
-            request, log=self.log, resolved_since=tick, timeout_s=project.timeout_s, packages=project.packages
-        )
+        request = replace(request, log=self.log, timeout_s=project.timeout_s, packages=project.packages)
         root = origin = self.folder / side / "checkout" if sha else Path.cwd()
-        prepared = Prepared(self, request, name, self.config.environment(name))
+        environment = self.config.environment(name)
         if sha:
             self.progress.say(f"Checking out {sha} for {name}")
             request = replace(
                 request, commit=self.mirror(request.project).check_out(sha, branch, root), cwd=root
             )
+        software: dict[str, str] = {}
         if project.suite_repository or project.suite_revision:
-            origin, prepared.software["suite"] = self._borrow_suite(request.project, project, root)
+            origin, software["suite"] = self._borrow_suite(request.project, project, root)
         roots = list(dict.fromkeys([origin, origin / "src", root, root / "src"]))
+        interpreter = prepare(name, environment, self.home, self.progress.say, self.stop, tick)
+        built = None
         if project.build or project.command:
-            base = prepare(name, prepared.environment, self.home, self.progress.say, self.stop, tick)
             if project.build:
                 self.progress.say(f"Building: {project.build}")
-            built = build(project.build, base, root, self.folder / side / "venv", self.log, self.stop)
-            prepared.built, prepared.notes = built, base.notes
-            prepared.environment = Environment(python=str(built.python))
+            built = build(project.build, interpreter, root, self.folder / side / "venv", self.log, self.stop)
+            interpreter = Interpreter(str(built.python), notes=interpreter.notes)
             # What the build installed may hold compiled parts that the source tree lacks.
             roots.insert(0, built.packages)
         if project.suite is not None:
@@ -98,8 +96,7 @@ class Workbench:
                 place = f"at {sha}" if sha and origin == root else f"in {project.suite_repository or root}"
                 raise BuildError(f"the suite {project.suite} does not exist {redacted(place)}")
             request = replace(request, paths=[suite], import_roots=[each for each in roots if each.is_dir()])
-        prepared.request = request
-        return prepared
+        return Prepared(self, request, name, interpreter, built, software)
 
     def _borrow_suite(self, name: str, project: Project, checkout: Path) -> tuple[Path, str]:
         """Where the suite's paths start, and its version, so that its changes are blamed on no commit."""
