@@ -3,8 +3,8 @@
 import pytest
 from surfaces import agreed_status, page
 
-from warpwatch.analysis.compare import phrases
 from warpwatch.analysis.compare.comparison import compare_runs, with_threshold
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.schema.config.file import Thresholds
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from warpwatch.alerts.backlog import invalidate
 from warpwatch.alerts.summary import refresh_alerts
-from warpwatch.analysis.changepoints.jumps import SMALLEST_JUMP
 from warpwatch.analysis.changepoints.observations import Observation
+from warpwatch.analysis.changepoints.steps.jumps import SMALLEST_JUMP
 from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import RETRACTED, Alert, Triage
 from warpwatch.schema.config.file import Config

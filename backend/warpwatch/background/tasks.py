@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
-from warpwatch.alerts.bisect_requests import request_bisect_jobs
-from warpwatch.alerts.bisect_results import apply_bisect_results
+from warpwatch.alerts.bisect.requests import request_bisect_jobs
+from warpwatch.alerts.bisect.results import apply_bisect_results
 from warpwatch.alerts.detection import catch_up
 from warpwatch.background.periodic import periodically
 from warpwatch.background.retention import prune

@@ -16,8 +16,8 @@ from warpwatch.formats.base.launches import Launch
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, TableRow
 from warpwatch.formats.base.truncation import check_shares
-from warpwatch.formats.base.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.formats.tables.totals import summary_word
+from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
 from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import Scalar, storable_text

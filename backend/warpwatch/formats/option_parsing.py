@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from warpwatch.formats.base.dates import parse_date
 from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.options import DateOrder, DecimalMark, Options
+from warpwatch.formats.values.dates import parse_date
 from warpwatch.schema.config.file import Config, Project
 from warpwatch.schema.errors import FieldError
 from warpwatch.schema.run import Commit

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, Literal
 
 from warpwatch.analysis.changepoints.blame import change_line
-from warpwatch.analysis.compare.markdown import plain
+from warpwatch.analysis.compare.report.markdown import plain
 from warpwatch.notify.http import UndeliveredError, send
 from warpwatch.notify.webhooks import AlertMessage
 from warpwatch.schema.config.notify import Notify, reveal

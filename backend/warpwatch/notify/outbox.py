@@ -8,7 +8,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from warpwatch.alerts.bisect_requests import RECENT, has_open_bisect_job
+from warpwatch.alerts.bisect.requests import RECENT, has_open_bisect_job
 from warpwatch.alerts.status import load_status
 from warpwatch.jobs.queries import load_job
 from warpwatch.jobs.states import Row

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from warpwatch.analysis.compare import phrases
-from warpwatch.analysis.compare.markdown import LONGEST_BYTES, as_markdown, plain
+from warpwatch.analysis.compare.report import phrases
+from warpwatch.analysis.compare.report.markdown import LONGEST_BYTES, as_markdown, plain
 from warpwatch.notify.github import GitHubRepository, Status
 from warpwatch.schema.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config

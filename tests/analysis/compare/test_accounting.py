@@ -4,8 +4,8 @@ import pytest
 from traces import FILES, Trace
 
 from warpwatch.analysis.compare.comparison import compare_runs
-from warpwatch.analysis.compare.markdown import as_markdown
-from warpwatch.analysis.compare.phrases import largest_changes
+from warpwatch.analysis.compare.report.markdown import as_markdown
+from warpwatch.analysis.compare.report.phrases import largest_changes
 from warpwatch.formats import Options, read_bytes
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from warpwatch.analysis.compare.comparison import compare_runs
-from warpwatch.analysis.compare.markdown import as_markdown, plain
+from warpwatch.analysis.compare.report.markdown import as_markdown, plain
 from warpwatch.schema.config.file import Project
 from warpwatch.schema.errors import WarpwatchError
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from warpwatch.analysis.compare import phrases
 from warpwatch.analysis.compare.causes.find import causes_of
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.measurement import readings_of
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.cli.example import recorded_runs
 from warpwatch.formats import Options, read_bytes
 

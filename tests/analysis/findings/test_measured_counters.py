@@ -12,7 +12,7 @@ from warpwatch.analysis.kernels.roofline import roofline
 from warpwatch.cli.example import recorded_runs
 from warpwatch.formats import Options, read_path
 from warpwatch.formats.ncu.rule_text import rule_counters
-from warpwatch.worker.measure.ncu import COUNTERS, SECTORS
+from warpwatch.worker.measure.extra.ncu import COUNTERS, SECTORS
 
 
 def unpacked(layout):

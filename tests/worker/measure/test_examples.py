@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from warpwatch.formats.ncu.binary_report import find_ncu
-from warpwatch.worker.measure.ncu import COUNTERS
+from warpwatch.worker.measure.extra.ncu import COUNTERS
 
 
 @pytest.fixture(scope="module")

@@ -71,7 +71,7 @@ def test_another_process_on_the_gpu_is_flagged(measured, one):
 
 def test_without_ncu_a_librarys_kernel_still_gets_its_name_and_resources(measured, one, monkeypatch):
     counted = one(measured("library.py", device="gpu", counters=True), "product", "torch")
-    monkeypatch.setattr("warpwatch.worker.measure.counter_pass.find_ncu", lambda: None)
+    monkeypatch.setattr("warpwatch.worker.measure.extra.counter_pass.find_ncu", lambda: None)
     traced = one(measured("library.py", device="gpu", counters=True), "product", "torch")
     assert traced.kernels[-1].registers > 0
     assert traced.kernels[-1].counters == {}

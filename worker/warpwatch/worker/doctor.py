@@ -20,7 +20,7 @@ from warpwatch.worker.host import landlock
 from warpwatch.worker.host.gpu import Gpu, find_gpu, gpu_is_expected
 from warpwatch.worker.host.processes import run_to_end
 from warpwatch.worker.host.sandbox import why_unfit_for_strangers
-from warpwatch.worker.measure.sanitizer import find_sanitizer
+from warpwatch.worker.measure.extra.sanitizer import find_sanitizer
 
 DRIVER_PARAMETERS = Path("/proc/driver/nvidia/params")
 # An environment with its own Triton takes up to a gigabyte, and compiled kernels pile up.

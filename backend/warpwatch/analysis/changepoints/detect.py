@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.drifts import Shift, find_shifts, jump_within
-from warpwatch.analysis.changepoints.segment_stats import Floats, local_deviation
-from warpwatch.analysis.changepoints.segmentation import SHORTEST, SHORTEST_FIRST, find_segments
+from warpwatch.analysis.changepoints.steps.drifts import Shift, find_shifts, jump_within
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, local_deviation
+from warpwatch.analysis.changepoints.steps.segmentation import SHORTEST, SHORTEST_FIRST, find_segments
 from warpwatch.schema.errors import WarpwatchError
 
 # Two GPUs of one model differ by about this much. It is under ten times the quietest kernel's noise.

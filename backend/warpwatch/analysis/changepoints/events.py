@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from warpwatch.analysis.changepoints.jumps import SMALLEST_JUMP
 from warpwatch.analysis.changepoints.levels import LevelChanges
 from warpwatch.analysis.changepoints.line import DetectionRules, Line
 from warpwatch.analysis.changepoints.observations import DetectedChange, Observation
+from warpwatch.analysis.changepoints.steps.jumps import SMALLEST_JUMP
 from warpwatch.schema.levels import BY_KIND, LEVELS
 
 

@@ -12,14 +12,14 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.jumps import (
+from warpwatch.analysis.changepoints.steps.jumps import (
     CLEAR_RUNS,
     SMALLEST_JUMP,
     SPIKE_RUNS,
     noise_before,
     significant_deviations,
 )
-from warpwatch.analysis.changepoints.segment_stats import Floats, fast_median
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 
 Weight = Literal["machine", "noise", "unconfirmed", "confirmed"]
 

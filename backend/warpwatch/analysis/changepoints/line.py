@@ -9,17 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from warpwatch.analysis.changepoints.detect import find_steps
-from warpwatch.analysis.changepoints.drifts import Shift
 from warpwatch.analysis.changepoints.evidence import Evidence, OtherSeries, Weight
-from warpwatch.analysis.changepoints.jumps import (
+from warpwatch.analysis.changepoints.observations import DetectedChange, Observation
+from warpwatch.analysis.changepoints.steps.drifts import Shift
+from warpwatch.analysis.changepoints.steps.jumps import (
     CLEAR_RUNS,
     SMALLEST_JUMP,
     clear_steps,
     noise_before,
     with_jumps,
 )
-from warpwatch.analysis.changepoints.observations import DetectedChange, Observation
-from warpwatch.analysis.changepoints.segment_stats import fast_median
+from warpwatch.analysis.changepoints.steps.segment_stats import fast_median
 from warpwatch.analysis.compare.noise import NOISE_RUNS, RunNoise, noise_from
 from warpwatch.analysis.compare.verdicts import WIDTH
 from warpwatch.schema.alerts import ChangeKind

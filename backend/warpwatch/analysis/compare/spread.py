@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.segment_stats import Floats, fast_median
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import RunNoise
 from warpwatch.analysis.compare.verdicts import WIDTH

@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.segment_stats import Floats, fast_median
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 from warpwatch.analysis.machine.population import Indices, Mask, Population, Traits
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.run import Run

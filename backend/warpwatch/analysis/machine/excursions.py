@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from warpwatch.analysis.changepoints.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.noise import pack_left
 from warpwatch.analysis.machine.effect import FEWEST_CONTROLS
 from warpwatch.analysis.machine.population import Mask, Population, Traits, row_medians

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from warpwatch.analysis.changepoints.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.noise import pack_left
 
 Mask = NDArray[np.bool_]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.segment_stats import Floats, fast_median
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 from warpwatch.analysis.machine.effect import CLEARLY, LASTING_RUNS, MachineEffect, is_widespread
 from warpwatch.analysis.machine.track import TrackView
 from warpwatch.units import formatting

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.jumps import SPIKE_RUNS
-from warpwatch.analysis.changepoints.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.jumps import SPIKE_RUNS
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.noise import pack_left
 from warpwatch.analysis.machine.controls import is_library, is_unaffected
 from warpwatch.analysis.machine.effect import FEWEST_CONTROLS, MachineEffect, peak_shift

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from warpwatch.alerts.bisect_requests import ask_again
+from warpwatch.alerts.bisect.requests import ask_again
 from warpwatch.alerts.triage import decide
 from warpwatch.api.core.dependencies import Admin, Server, Writer
 from warpwatch.api.core.paging import Cursor, Limit, RowId, page_of

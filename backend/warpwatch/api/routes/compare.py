@@ -7,7 +7,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from warpwatch.analysis.compare.comparison import narrowed
-from warpwatch.analysis.compare.markdown import as_markdown
+from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.request_body import SmallBodyRoute, parse_document
 from warpwatch.schema.api import PREFIX

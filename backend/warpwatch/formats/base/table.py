@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warpwatch.formats.base.errors import Choice, FormatError, quoted
-from warpwatch.formats.base.numbers import NumberParser, possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.report import ColumnReport, LeftOutRow
 from warpwatch.formats.base.text import Source
+from warpwatch.formats.values.numbers import NumberParser, possible_values
 from warpwatch.schema.values import storable_text
 
 SEPARATORS = ",;\t|"

@@ -3,9 +3,9 @@
 from decimal import Decimal
 
 from warpwatch.formats.base.errors import option_choices
-from warpwatch.formats.base.numbers import NumberParser
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table
+from warpwatch.formats.values.numbers import NumberParser
 
 
 def check_shares(

@@ -12,12 +12,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from warpwatch.formats.base.builder import RunBuilder, errors_at, short_name
-from warpwatch.formats.base.dates import parse_date
 from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.report import LeftOutRow
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.base.uncertainty import rounding_in, uncertainty
+from warpwatch.formats.values.dates import parse_date
+from warpwatch.formats.values.uncertainty import rounding_in, uncertainty
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import storable_text
 from warpwatch.units import table as units

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from warpwatch.formats.base.builder import RunBuilder, errors_at, short_name
-from warpwatch.formats.base.dates import parse_date, unusable_date_notes
 from warpwatch.formats.base.errors import quoted, unit_choices
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import find_tables
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.base.uncertainty import uncertainty
+from warpwatch.formats.values.dates import parse_date, unusable_date_notes
+from warpwatch.formats.values.uncertainty import uncertainty
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar, params_key, storable_text
 from warpwatch.units import table as units

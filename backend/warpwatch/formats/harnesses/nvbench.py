@@ -13,7 +13,7 @@ from warpwatch.formats.base.builder import RunBuilder, errors_at, scalar, short_
 from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.base.uncertainty import uncertainty
+from warpwatch.formats.values.uncertainty import uncertainty
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.schema.values import Scalar, params_key, storable_text
 

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from warpwatch.formats.base.builder import RunBuilder, errors_at, scalar, short_name
-from warpwatch.formats.base.dates import parse_date, unusable_date_notes
 from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.base.uncertainty import relative_spread, uncertainty
+from warpwatch.formats.values.dates import parse_date, unusable_date_notes
+from warpwatch.formats.values.uncertainty import relative_spread, uncertainty
 from warpwatch.schema.run import Commit, Result
 from warpwatch.schema.values import Scalar, params_key
 

@@ -7,8 +7,8 @@ from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, find_tables
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.base.truncation import check_shares
-from warpwatch.formats.base.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.formats.msprof import op_summary
+from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
 from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import Scalar

@@ -29,10 +29,10 @@ from functools import partial
 from warpwatch.formats.base.builder import RunBuilder, errors_at, short_name
 from warpwatch.formats.base.errors import quoted, unit_choices
 from warpwatch.formats.base.launches import Launch, numbered, pooled
-from warpwatch.formats.base.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, TableRow, find_tables, key
 from warpwatch.formats.base.text import Source
+from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
 from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import Scalar, storable_text
 from warpwatch.units import table as units

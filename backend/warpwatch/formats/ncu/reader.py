@@ -11,18 +11,18 @@ from decimal import Decimal
 from typing import Any
 
 from warpwatch.formats.base.builder import RunBuilder, errors_at
-from warpwatch.formats.base.dates import parse_date
 from warpwatch.formats.base.errors import quoted, unit_choices
 from warpwatch.formats.base.launches import Launch, numbered
-from warpwatch.formats.base.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.base.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.formats.ncu import console_output, csv_layouts
 from warpwatch.formats.ncu.errors import NO_PERMISSION, error_message
 from warpwatch.formats.ncu.metric_names import metric_name
 from warpwatch.formats.ncu.records import DATES, NAMES, MetricValue, Record, check_launch_count
 from warpwatch.formats.ncu.rule_text import rule_counters
+from warpwatch.formats.values.dates import parse_date
+from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
+from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
 from warpwatch.schema.profiles import CALLS, DURATION, TOTAL_TIME
 from warpwatch.schema.run import Kernel, Uncertainty
 from warpwatch.schema.values import Scalar, storable_text

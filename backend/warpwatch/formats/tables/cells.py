@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from warpwatch.formats.base.builder import scalar
-from warpwatch.formats.base.numbers import NumberParser, is_blank, possible_values
+from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
 from warpwatch.schema.run import Status
 from warpwatch.schema.values import Scalar
 

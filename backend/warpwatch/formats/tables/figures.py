@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from warpwatch.formats.base.errors import quoted, unit_choices
-from warpwatch.formats.base.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.base.table import Table, TableRow
-from warpwatch.formats.base.uncertainty import relative_spread
 from warpwatch.formats.tables.cells import NO_FIGURE, STATUSES, FigureText, is_figure, split_figure
 from warpwatch.formats.tables.columns import Column, Layout, having
+from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
+from warpwatch.formats.values.uncertainty import relative_spread
 from warpwatch.schema.run import Status
 from warpwatch.schema.values import LARGEST_INTEGER, storable_text
 from warpwatch.units import table as units

@@ -4,7 +4,6 @@ import re
 from itertools import pairwise, product
 
 from warpwatch.formats.base.builder import RunBuilder
-from warpwatch.formats.base.numbers import possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import (
     HEADER_WITHIN_LINES,
@@ -22,6 +21,7 @@ from warpwatch.formats.tables.columns import Column, Layout, describe_column, ha
 from warpwatch.formats.tables.headings import Heading, parse_heading
 from warpwatch.formats.tables.reader import read_table
 from warpwatch.formats.tables.roles import NAMES, assign_roles
+from warpwatch.formats.values.numbers import possible_values
 
 _HEADER_ROLES = ("benchmark", "commit", "provider", "version", "date")
 _LIGER = {

@@ -8,7 +8,6 @@ import re
 from itertools import takewhile
 
 from warpwatch.formats.base.errors import Choice, quoted
-from warpwatch.formats.base.numbers import possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table
 from warpwatch.formats.tables.cells import is_figure, is_round, numbers_in
@@ -16,6 +15,7 @@ from warpwatch.formats.tables.columns import Column, Layout, having
 from warpwatch.formats.tables.headings import Heading, kind_of
 from warpwatch.formats.tables.measurements import PROVIDER_NAME
 from warpwatch.formats.tables.totals import summary_word
+from warpwatch.formats.values.numbers import possible_values
 from warpwatch.units import table as units
 
 TOOL = "perf_report"

@@ -8,10 +8,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from warpwatch.formats.base.builder import RunBuilder, errors_at, short_name
-from warpwatch.formats.base.dates import day_comes_first, parse_date
 from warpwatch.formats.base.errors import option_choices, quoted
 from warpwatch.formats.base.memory import RESULT_COST
-from warpwatch.formats.base.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, TableRow
 from warpwatch.formats.tables.cells import axis_value, params_in, split_figure
@@ -22,6 +20,8 @@ from warpwatch.formats.tables.measurements import check_values
 from warpwatch.formats.tables.results import RunResults
 from warpwatch.formats.tables.roles import assign_roles, check_roles
 from warpwatch.formats.tables.totals import summary_rows
+from warpwatch.formats.values.dates import day_comes_first, parse_date
+from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
 from warpwatch.schema.run import BenchmarkInfo
 from warpwatch.schema.values import Scalar
 from warpwatch.units import table as units

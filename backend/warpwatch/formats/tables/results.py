@@ -10,10 +10,10 @@ from typing import Any
 from warpwatch.formats.base.builder import errors_at, short_name
 from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.table import Table, TableRow
-from warpwatch.formats.base.uncertainty import rounding_in, uncertainty
 from warpwatch.formats.tables.cells import is_round, numbers_in
 from warpwatch.formats.tables.columns import Column, having, role_choice
 from warpwatch.formats.tables.figures import Figure
+from warpwatch.formats.values.uncertainty import rounding_in, uncertainty
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar, params_key
 from warpwatch.units import table as units

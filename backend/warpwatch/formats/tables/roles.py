@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 
-from warpwatch.formats.base.numbers import is_blank
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, key
 from warpwatch.formats.tables.cells import STATUSES, is_figure, is_round, numbers_in, significant_digits
 from warpwatch.formats.tables.columns import Column, Layout, having
 from warpwatch.formats.tables.headings import parse_heading
 from warpwatch.formats.tables.measurements import is_measured, link_measurements
+from warpwatch.formats.values.numbers import is_blank
 
 
 def _keys(names: str) -> list[str]:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, geometric_mean, median
 
-from warpwatch.formats.base.numbers import is_blank, possible_values
 from warpwatch.formats.base.table import Table, TableRow, key
 from warpwatch.formats.tables.cells import split_figure
 from warpwatch.formats.tables.columns import Column, having
+from warpwatch.formats.values.numbers import is_blank, possible_values
 
 _Summary = Callable[[Sequence[float]], float]
 

@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 import sqlalchemy as sa
 
-from warpwatch.analysis.changepoints.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.series.points import cost, is_speed
 from warpwatch.schema.run import Precision, Status
 from warpwatch.store.db.cache import cached_for_run

@@ -8,7 +8,7 @@ from uuid import UUID
 import numpy as np
 import sqlalchemy as sa
 
-from warpwatch.analysis.changepoints.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.machine.controls import binary_key
 from warpwatch.analysis.machine.track import SeriesLabel, TrackRuns, TrackView
 from warpwatch.schema.api import RunSummary

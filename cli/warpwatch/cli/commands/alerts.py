@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from warpwatch.analysis.compare.phrases import cause_label
+from warpwatch.analysis.compare.report.phrases import cause_label
 from warpwatch.cli.output.terminal import printable
 from warpwatch.cli.support.options import AsJson, checked_name
 from warpwatch.cli.support.wiring import configured_client

@@ -24,8 +24,8 @@ from warpwatch.schema.values import LONGEST_NAME, Params, Scalar, params_label, 
 from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.host.credentials import conceal
 from warpwatch.worker.host.processes import StoppedError
+from warpwatch.worker.measure.extra.sanitizer import NOT_FOUND, find_sanitizer
 from warpwatch.worker.measure.runner import Request
-from warpwatch.worker.measure.sanitizer import NOT_FOUND, find_sanitizer
 from warpwatch.worker.spool import Spool, write_atomically
 
 INTERRUPTED = 130

@@ -4,8 +4,8 @@ import typer
 from rich.cells import cell_len
 from rich.text import Text
 
-from warpwatch.analysis.compare import phrases
-from warpwatch.analysis.compare.markdown import as_markdown
+from warpwatch.analysis.compare.report import phrases
+from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.cli.output.terminal import console, print_message, printable
 from warpwatch.schema.comparison import REGRESSIONS, Comparison, Pair, Verdict
 from warpwatch.units import formatting

@@ -12,7 +12,7 @@ from warpwatch.cli.output.terminal import console, printable
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.schema.values import params_label
 from warpwatch.units.formatting import with_precision
-from warpwatch.worker.measure.sanitizer_pass import NOT_SANITIZED
+from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED
 
 
 def print_summary(run: Run) -> None:

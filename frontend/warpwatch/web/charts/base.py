@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from warpwatch.schema.api import Point
 from warpwatch.units import formatting
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.metrics import Metric
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]

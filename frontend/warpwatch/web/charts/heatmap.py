@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from warpwatch.analysis.changepoints.blame import blame_between
-from warpwatch.analysis.compare.phrases import release_words
+from warpwatch.analysis.compare.report.phrases import release_words
 from warpwatch.analysis.series.points import aggregate, cost, in_order, point_key
 from warpwatch.schema.alerts import Blame, upgrades_between
 from warpwatch.schema.api import RunSummary, Series

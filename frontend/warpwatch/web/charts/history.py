@@ -18,8 +18,8 @@ from warpwatch.units import formatting
 from warpwatch.web.charts.base import HOVER, Failure, Figure, Trace, axis, describe, escape, figure, hover
 from warpwatch.web.core import filters
 from warpwatch.web.core.links import point_link
-from warpwatch.web.models.kernel_metrics import KernelMetric
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.kernel_metrics import KernelMetric
+from warpwatch.web.models.measures.metrics import Metric
 from warpwatch.web.models.palette import SYMBOLS
 from warpwatch.web.models.timeline import ChartLine, CommitPosition
 

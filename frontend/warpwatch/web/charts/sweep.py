@@ -22,7 +22,7 @@ from warpwatch.web.charts.base import (
 )
 from warpwatch.web.core import filters
 from warpwatch.web.models.facets import Panel
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.metrics import Metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import CaseRow, ProviderColumn
 

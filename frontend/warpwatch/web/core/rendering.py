@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from warpwatch.analysis.changepoints import blame
-from warpwatch.analysis.compare.phrases import is_unexplained, lacks_explanation
+from warpwatch.analysis.compare.report.phrases import is_unexplained, lacks_explanation
 from warpwatch.analysis.kernels.source import notable_kinds
 from warpwatch.schema.alerts import WORSE
 from warpwatch.schema.run import FAILURES

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from warpwatch.analysis.compare import phrases
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.series.points import point_key
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.comparison import Comparison, Pair, Verdict

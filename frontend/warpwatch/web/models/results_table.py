@@ -15,7 +15,7 @@ from warpwatch.schema.values import Scalar, params_key
 from warpwatch.store.runs.documents import StoredResult, load_header, load_results
 from warpwatch.web.core.filters import lead_of
 from warpwatch.web.core.links import point_link
-from warpwatch.web.models.metrics import Metric, metrics_of, speedup
+from warpwatch.web.models.measures.metrics import Metric, metrics_of, speedup
 from warpwatch.web.models.share_menu import Record, case_record, point_record
 from warpwatch.web.models.snapshots import Snapshot
 

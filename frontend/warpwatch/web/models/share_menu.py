@@ -10,7 +10,7 @@ from typing import Literal, Self
 from fastapi import Response
 from pydantic_core import to_json
 
-from warpwatch.analysis.compare.phrases import cause_label
+from warpwatch.analysis.compare.report.phrases import cause_label
 from warpwatch.api.core.csv_export import escape_formula
 from warpwatch.schema.api import PREFIX, Point, RunSummary
 from warpwatch.schema.comparison import Pair

@@ -18,7 +18,7 @@ from warpwatch.store.runs.branches import Branch
 from warpwatch.store.series.details import Detail, load_details
 from warpwatch.store.series.points import Flags
 from warpwatch.store.series.renames import successors, with_predecessors
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.metrics import Metric
 from warpwatch.web.models.snapshots import version_order
 
 _NIGHTLY = " nightly"

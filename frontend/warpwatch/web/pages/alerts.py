@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 from warpwatch.alerts.status import projects_in_view
 from warpwatch.analysis.changepoints.blame import series_words
-from warpwatch.analysis.compare.phrases import cause_label
+from warpwatch.analysis.compare.report.phrases import cause_label
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.paging import Cursor, RowId, split_page
 from warpwatch.schema.alerts import RETRACTED, UNDECIDED, Change, Decision, State
@@ -29,8 +29,8 @@ from warpwatch.web.core.links import link
 from warpwatch.web.core.query_types import Format, MaybeName
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.commands import measuring_command
-from warpwatch.web.models.cost_metrics import cost_metrics
-from warpwatch.web.models.metrics import ERROR, MetricName, choose_metric, metrics_of
+from warpwatch.web.models.measures.cost_metrics import cost_metrics
+from warpwatch.web.models.measures.metrics import ERROR, MetricName, choose_metric, metrics_of
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.share_menu import CHARTS, ShareMenu, case_record
 from warpwatch.web.models.timeline import fails_for, flags_of, lay_out, load_timeline_details

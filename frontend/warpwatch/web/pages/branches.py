@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
-from warpwatch.analysis.compare import phrases
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.api import RunSummary, Track
 from warpwatch.schema.comparison import Question

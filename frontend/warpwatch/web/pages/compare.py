@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from warpwatch.analysis.compare import phrases
 from warpwatch.analysis.compare.comparison import narrowed
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.api import PREFIX, RunSummary
 from warpwatch.schema.comparison import (

@@ -22,11 +22,11 @@ from warpwatch.web.charts.history import history_figure
 from warpwatch.web.core.query_types import MaybeName, MaybeText
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.commands import measuring_command
-from warpwatch.web.models.cost_metrics import CostMetric, cost_metrics
-from warpwatch.web.models.counter_steps import CounterStep, moved_counters, steps_of
 from warpwatch.web.models.facets import magnitude, sweep_axis
-from warpwatch.web.models.kernel_metrics import RESOURCES, KernelMetric, kernel_metric, offered
-from warpwatch.web.models.metrics import ERROR, Metric, choose_metric, metrics_of
+from warpwatch.web.models.measures.cost_metrics import CostMetric, cost_metrics
+from warpwatch.web.models.measures.counter_steps import CounterStep, moved_counters, steps_of
+from warpwatch.web.models.measures.kernel_metrics import RESOURCES, KernelMetric, kernel_metric, offered
+from warpwatch.web.models.measures.metrics import ERROR, Metric, choose_metric, metrics_of
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.share_menu import CHARTS, Record, ShareMenu, about, point_record
 from warpwatch.web.models.timeline import (

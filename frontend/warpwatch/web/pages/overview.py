@@ -31,7 +31,7 @@ from warpwatch.web.core.query_types import MaybeName
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.facets import Panel, panels_of
 from warpwatch.web.models.fleet import load_fleet
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.metrics import Metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import (
     TORCH,

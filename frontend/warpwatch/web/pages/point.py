@@ -12,7 +12,7 @@ from warpwatch.schema.values import params_key
 from warpwatch.store.runs.documents import load_result, load_results
 from warpwatch.store.runs.listing import load_summary, runs_of
 from warpwatch.web.core.rendering import render
-from warpwatch.web.models.metrics import metrics_of
+from warpwatch.web.models.measures.metrics import metrics_of
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import pooled_cell
 

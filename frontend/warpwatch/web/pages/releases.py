@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from warpwatch.analysis.compare import phrases
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.comparison import Pair, Question

@@ -27,9 +27,9 @@ from warpwatch.web.core.links import result_link
 from warpwatch.web.core.query_types import Format
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.commands import measuring_command
-from warpwatch.web.models.counters import CounterValue, readings, time_shares, unit_label
 from warpwatch.web.models.diff_candidates import diff_candidates_of
-from warpwatch.web.models.metrics import GBPS, TFLOPS, metrics_of, speedup
+from warpwatch.web.models.measures.counters import CounterValue, readings, time_shares, unit_label
+from warpwatch.web.models.measures.metrics import GBPS, TFLOPS, metrics_of, speedup
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import pooled_cell
 from warpwatch.web.models.share_menu import ShareMenu, about, release_and_commit

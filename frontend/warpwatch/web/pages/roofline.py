@@ -18,7 +18,7 @@ from warpwatch.units import formatting
 from warpwatch.web.charts.base import DASHES, HOVER, Figure, Trace, axis, escape, figure, hover
 from warpwatch.web.core.links import result_link
 from warpwatch.web.core.rendering import render
-from warpwatch.web.models.metrics import TFLOPS
+from warpwatch.web.models.measures.metrics import TFLOPS
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import load_results_table
 from warpwatch.web.models.share_menu import CHARTS, case_record

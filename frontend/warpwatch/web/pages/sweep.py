@@ -8,7 +8,7 @@ from warpwatch.api.core.dependencies import Server
 from warpwatch.web.charts.sweep import rate_figure
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.facets import panels_of
-from warpwatch.web.models.metrics import choose_metric
+from warpwatch.web.models.measures.metrics import choose_metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import TORCH, load_results_table
 from warpwatch.web.models.share_menu import CHARTS

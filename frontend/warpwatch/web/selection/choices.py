@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from warpwatch.schema.values import Name, params_key
 from warpwatch.web.core.links import link
 from warpwatch.web.core.query_types import MaybeName, MaybeText
-from warpwatch.web.models.metrics import MetricName
+from warpwatch.web.models.measures.metrics import MetricName
 
 
 class Choices(BaseModel):

@@ -21,14 +21,14 @@ from warpwatch.worker.env.runtime_copy import copy_runtime
 from warpwatch.worker.host.gpu import find_gpu, lock_device
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.host.sandbox import Sandbox
-from warpwatch.worker.measure.counter_pass import add_counters
-from warpwatch.worker.measure.extra_passes import ExtraPasses
-from warpwatch.worker.measure.interpreter_pass import check_in_interpreter
+from warpwatch.worker.measure.extra.counter_pass import add_counters
+from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
+from warpwatch.worker.measure.extra.interpreter_pass import check_in_interpreter
+from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED, add_invalid_accesses
 from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.partial_results import PartialResults
 from warpwatch.worker.measure.passes import Progress, run_pass
 from warpwatch.worker.measure.results import ceiling_notes, ceilings_of, results_of
-from warpwatch.worker.measure.sanitizer_pass import NOT_SANITIZED, add_invalid_accesses
 from warpwatch.worker.measure.size_limit import within_size_limit
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from warpwatch.worker.measure.extra_passes import ExtraPasses
+from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Fields

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.segment_stats import (
+from warpwatch.analysis.changepoints.steps.segment_stats import (
     LEAST_SPREAD,
     Floats,
     ResidualNoise,

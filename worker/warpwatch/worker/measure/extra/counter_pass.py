@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.formats.ncu.errors import NO_PERMISSION, error_message
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.worker.measure import ncu
-from warpwatch.worker.measure.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
+from warpwatch.worker.measure.extra import ncu
+from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
 from warpwatch.worker.measure.partial_results import PartialResults
 
 if TYPE_CHECKING:

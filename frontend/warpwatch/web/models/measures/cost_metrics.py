@@ -9,7 +9,7 @@ from warpwatch.analysis.series.points import median_of_known
 from warpwatch.schema.api import Point
 from warpwatch.schema.levels import COMPILE_TIME, LEVELS, PEAK_MEMORY, levels_of
 from warpwatch.units import formatting
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures.metrics import Metric
 
 _UNITS = ((COMPILE_TIME, "ms", 1e6), (PEAK_MEMORY, "MiB", 2**20))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.changepoints.blame import blame_between, place_words
 from warpwatch.schema.api import Point
-from warpwatch.web.models.kernel_metrics import KernelMetric
+from warpwatch.web.models.measures.kernel_metrics import KernelMetric
 from warpwatch.web.models.timeline import ChartLine, CommitPosition, Timeline
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from warpwatch.analysis.compare import phrases
+from warpwatch.analysis.compare.report import phrases
 from warpwatch.schema.comparison import REGRESSIONS, Comparison, Pair, StepAccount
 from warpwatch.units import formatting
 

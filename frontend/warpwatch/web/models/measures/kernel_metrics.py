@@ -9,8 +9,8 @@ from warpwatch.analysis.compare.causes.kernel_diff import is_beyond_noise
 from warpwatch.schema.api import Point
 from warpwatch.schema.profiles import DURATION
 from warpwatch.units import formatting
-from warpwatch.web.models import counters
-from warpwatch.web.models.metrics import Metric
+from warpwatch.web.models.measures import counters
+from warpwatch.web.models.measures.metrics import Metric
 
 Kernels = Sequence[Mapping[str, Any]]
 

@@ -11,7 +11,7 @@ import pytest
 
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.schema.config.file import Environment
-from warpwatch.worker.measure import ncu
+from warpwatch.worker.measure.extra import ncu
 
 COLUMNS = [
     *("ID", "Process ID", "Process Name", "Host Name"),
@@ -137,7 +137,7 @@ def counted(measured, program, monkeypatch):
         profiler = written and program(
             "ncu", PROFILER, REPORT=written, STARTS_CHILD=starts_child, LACKS=lacks, HAS=has
         )
-        monkeypatch.setattr("warpwatch.worker.measure.counter_pass.find_ncu", lambda: profiler)
+        monkeypatch.setattr("warpwatch.worker.measure.extra.counter_pass.find_ncu", lambda: profiler)
         python = program("python", CHILD, CRASHES=crashes, WARM=warm)
         made = measured(environment=Environment(python=python), counters=True)
         assert [(each.status, each.time_ns) for each in made.results] == [("ok", 50)] * 4

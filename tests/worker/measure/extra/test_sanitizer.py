@@ -10,8 +10,8 @@ import pytest
 from warpwatch.cli.output.run_table import print_summary
 from warpwatch.schema.config.file import Environment
 from warpwatch.worker.doctor import check_sanitizer
-from warpwatch.worker.measure.sanitizer import find_sanitizer, read_report
-from warpwatch.worker.measure.sanitizer_pass import add_invalid_accesses
+from warpwatch.worker.measure.extra.sanitizer import find_sanitizer, read_report
+from warpwatch.worker.measure.extra.sanitizer_pass import add_invalid_accesses
 
 
 def record(kind="read", at="add+0x1a0 in kernels.py:18", size="16 bytes", space="global"):
@@ -278,7 +278,7 @@ def test_the_real_tool_names_the_line_of_a_stray_read_and_clears_the_others(meas
         assert [each.invalid_accesses for each in run.results] == [None] * 5
         pytest.skip(refusals[0])
     notes = [run.notes, *(each.notes for each in run.results)]
-    source = (Path(__file__).parents[1] / "suites" / "reported.py").read_text().splitlines()
+    source = (Path(__file__).parents[2] / "suites" / "reported.py").read_text().splitlines()
     line = next(number for number, text in enumerate(source, 1) if "tl.load(" in text)
     stray = one(run, "reads", "past_the_end")
     found = {(each.kind, each.kernel, each.file, each.line) for each in stray.invalid_accesses or []}

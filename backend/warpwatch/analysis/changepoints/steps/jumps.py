@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.drifts import Shift
-from warpwatch.analysis.changepoints.segment_stats import Floats, fast_median
+from warpwatch.analysis.changepoints.steps.drifts import Shift
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 from warpwatch.analysis.compare.noise import RunNoise, noises_from
 
 # An unchanged matmul on an H200 had a lone run 2.2% slow, which is 27 times its usual noise.

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from warpwatch.formats.base.dates import day_comes_first, parse_date
+from warpwatch.formats.values.dates import day_comes_first, parse_date
 
 
 @pytest.mark.parametrize(

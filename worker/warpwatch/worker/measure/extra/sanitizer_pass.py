@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import InvalidAccess
-from warpwatch.worker.measure import sanitizer
-from warpwatch.worker.measure.extra_passes import ExtraPasses, MeasuredResult
+from warpwatch.worker.measure.extra import sanitizer
+from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult
+from warpwatch.worker.measure.extra.sanitizer import MemcheckReport
 from warpwatch.worker.measure.partial_results import PartialResults
-from warpwatch.worker.measure.sanitizer import MemcheckReport
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Fields, Plan, StepEvent

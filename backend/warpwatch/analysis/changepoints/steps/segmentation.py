@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from warpwatch.analysis.changepoints.segment_stats import (
+from warpwatch.analysis.changepoints.steps.segment_stats import (
     LEAST_SPREAD,
     Floats,
     ResidualNoise,

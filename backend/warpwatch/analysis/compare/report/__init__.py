@@ -1,0 +1,1 @@
+"""Puts a comparison into words, as plain text and as Markdown."""

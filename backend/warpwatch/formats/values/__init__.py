@@ -1,0 +1,1 @@
+"""Reads the values in an imported file: numbers, dates, and how exact each figure is."""
