@@ -13,7 +13,8 @@ from collections import Counter
 from warpwatch.schema.config.file import Environment
 from warpwatch.schema.config.settings import Settings
 from warpwatch.worker.env.environments import prepare_interpreter
-from warpwatch.worker.measure.runner import Request, measure
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import measure
 
 
 class Stopwatch:

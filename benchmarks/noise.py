@@ -19,7 +19,8 @@ from statistics import mean, median, stdev
 from warpwatch.cli.output.terminal import TerminalProgress
 from warpwatch.schema.config.settings import Settings
 from warpwatch.worker.env.environments import Interpreter
-from warpwatch.worker.measure.runner import Request, measure
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import measure
 
 RUNS = 10
 SHORTEST_NS = 20_000

@@ -26,7 +26,8 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run, Selection
 from warpwatch.worker.env.environments import prepare_interpreter
 from warpwatch.worker.git.checkout import Checkout
-from warpwatch.worker.measure.runner import Request, measure
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import measure
 from warpwatch.worker.spool import write_atomically
 
 SUITE = Path(__file__).resolve().with_name("verdicts_suite.py")

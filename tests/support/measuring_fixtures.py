@@ -8,7 +8,8 @@ import pytest
 
 from warpwatch.schema.config.file import Environment
 from warpwatch.worker.env.environments import prepare_interpreter
-from warpwatch.worker.measure.runner import Request, measure
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import measure
 
 
 class Silent:

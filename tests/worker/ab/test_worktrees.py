@@ -10,7 +10,7 @@ import pytest
 from warpwatch.bench.collect.import_redirect import Redirect
 from warpwatch.worker.ab.worktrees import Worktrees
 from warpwatch.worker.git.checkout import Checkout
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 SETTINGS = ("user.name=T", "user.email=t@example.com", "commit.gpgsign=false", "protocol.file.allow=always")
 

@@ -13,7 +13,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.doctor import check_machine
 from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.env.triton_version import refuse_old_triton
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 pytestmark = pytest.mark.slow
 

@@ -25,7 +25,7 @@ from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.host.credentials import conceal
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.extra.sanitizer import NOT_FOUND, find_sanitizer
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.spool import Spool, write_atomically
 
 INTERRUPTED = 130

@@ -8,7 +8,7 @@ import typer
 from warpwatch.cli.output.compare_table import comparison_status, report_comparison
 from warpwatch.cli.output.terminal import printable
 from warpwatch.worker.ab.gate import Gate, NothingToMeasure
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.spool import write_atomically
 
 

@@ -17,7 +17,7 @@ from warpwatch.schema.values import params_label
 from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.env.runtime_copy import copy_runtime, source_of
 from warpwatch.worker.host.processes import StoppedError
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.spool import write_atomically
 
 # A new configuration shows as a change in every history, so it must be this much faster than the old one.

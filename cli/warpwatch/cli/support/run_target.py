@@ -8,7 +8,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import LONGEST_NAME
 from warpwatch.worker.env.runtime_copy import copy_runtime
 from warpwatch.worker.git.checkout import Checkout
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 
 @dataclass(frozen=True)

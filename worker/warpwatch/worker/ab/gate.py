@@ -17,7 +17,7 @@ from warpwatch.worker.ab.worktrees import Worktrees, short_list
 from warpwatch.worker.env.prepare import Prepared, Preparer
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.git.mirror import remove_tree
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 
 class NothingToMeasure(Exception):

@@ -13,7 +13,7 @@ from warpwatch.worker.ab.affected import affected_files, may_hold_benchmarks
 from warpwatch.worker.git import export
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.git.commits import describe_commit
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 MAX_LISTED = 5
 

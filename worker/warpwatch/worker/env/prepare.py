@@ -19,7 +19,8 @@ from warpwatch.worker.env.environments import Interpreter, prepare_interpreter
 from warpwatch.worker.env.triton_version import refuse_old_triton
 from warpwatch.worker.measure.custom_command import run_custom_command
 from warpwatch.worker.measure.passes import Progress
-from warpwatch.worker.measure.runner import Request, measure
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import measure
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.host.gpu import find_gpu, lock_device
 from warpwatch.worker.host.processes import run_to_end
 from warpwatch.worker.measure.passes import Progress
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 _ASK_VERSIONS = """
 import json, runpy, sys

@@ -5,22 +5,19 @@ from __future__ import annotations
 import hashlib
 import threading
 import uuid
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from warpwatch.analysis.kernels.occupancy import LIMITS
-from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import BenchmarkInfo, Commit, Machine, Run, Selection
-from warpwatch.schema.values import Scalar, storable_text
+from warpwatch.schema.run import BenchmarkInfo, Machine, Run
+from warpwatch.schema.values import storable_text
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.env.runtime_copy import copy_runtime
 from warpwatch.worker.host.gpu import find_gpu, lock_device
 from warpwatch.worker.host.processes import StoppedError
-from warpwatch.worker.host.sandbox import Sandbox
 from warpwatch.worker.measure.extra.counter_pass import add_counters
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
 from warpwatch.worker.measure.extra.interpreter_pass import check_in_interpreter
@@ -28,6 +25,7 @@ from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED, add_inv
 from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.partial_results import PartialResults
 from warpwatch.worker.measure.passes import Progress, run_pass
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.measure.results import ceiling_notes, ceilings_of, results_of
 from warpwatch.worker.measure.size_limit import within_size_limit
 
@@ -37,39 +35,6 @@ if TYPE_CHECKING:
 BUDGET_S, QUICK_BUDGET_S = 1.5, 0.5
 KEPT_LOGS = 100
 MAX_FILE_NOTES = 200
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to measure. With no paths, the built-in suite is measured.
-
-    ``copy_of`` names a working tree and a copy of it. Modules of that tree are then imported from the copy.
-    """
-
-    project: str
-    commit: Commit | None = None
-    paths: list[Path] = field(default_factory=list)
-    import_roots: list[Path] = field(default_factory=list)
-    cwd: Path | None = None
-    copy_of: tuple[Path, Path] | None = None
-    benchmarks: list[str] = field(default_factory=list)
-    cases: list[tuple[str, dict[str, Scalar]]] = field(default_factory=list)
-    expression: str | None = None
-    providers: list[str] = field(default_factory=list)
-    packages: list[str] = field(default_factory=list)
-    quick: bool = False
-    counters: bool = True
-    # Which cases are run again under compute-sanitizer.
-    sanitize: Literal["none", "quick", "all"] = "none"
-    ceilings: bool = True
-    device: Literal["auto", "gpu", "cpu"] = "auto"
-    target: str = "sm_90"
-    timeout_s: float = 300.0
-    selection: Selection | None = None
-    log: Path | None = None
-    # Only a job has one. What people measure by hand runs as they would run it themselves.
-    sandbox: Sandbox | None = None
-    locks: Path = field(default_factory=lambda: Settings().locks)
 
 
 def measure(

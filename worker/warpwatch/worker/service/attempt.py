@@ -18,7 +18,7 @@ from warpwatch.schema.values import storable_text
 from warpwatch.worker.git.mirror import FetchError
 from warpwatch.worker.host.credentials import redacted
 from warpwatch.worker.host.processes import StoppedError
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.service.bisect import Bisector
 from warpwatch.worker.service.heartbeat import HeartbeatSender
 from warpwatch.worker.service.workspace import Workspace

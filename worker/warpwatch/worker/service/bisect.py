@@ -24,7 +24,7 @@ from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.git.mirror import FetchError
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.passes import Progress
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.service.workspace import Workspace
 
 ROUNDS = 3

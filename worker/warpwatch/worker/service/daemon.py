@@ -29,7 +29,7 @@ from warpwatch.worker.host.locks import try_file_lock
 from warpwatch.worker.host.processes import POLL_S
 from warpwatch.worker.host.sandbox import Sandbox
 from warpwatch.worker.measure.extra.sanitizer import find_sanitizer
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 from warpwatch.worker.service.attempt import JobRunner
 from warpwatch.worker.service.heartbeat import HeartbeatSender
 from warpwatch.worker.service.workspace import Workspace

@@ -11,7 +11,7 @@ from warpwatch.worker.env.prepare import Prepared, Preparer
 from warpwatch.worker.git.mirror import Mirror
 from warpwatch.worker.host.credentials import redacted
 from warpwatch.worker.host.sandbox import Sandbox, why_unfit_for_strangers
-from warpwatch.worker.measure.runner import Request
+from warpwatch.worker.measure.request import Request
 
 
 @dataclass
