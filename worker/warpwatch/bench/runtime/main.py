@@ -35,6 +35,7 @@ from warpwatch.bench.perf_report.reports import PerfReportBenchmark
 from warpwatch.bench.perf_report.run_case import visit
 from warpwatch.bench.perf_report.scripts import load_script
 from warpwatch.bench.runtime.peak_benchmarks import CEILINGS
+from warpwatch.bench.runtime.warm_up import warm_up
 
 PASSES = {"measure": measure, "profile": profile, "sanitize": sanitize, "interpret": interpret}
 
@@ -44,6 +45,9 @@ def main() -> None:
     # The worker writes to the same log, and would split a line that was written in pieces.
     for stream in (sys.stdout, sys.stderr):
         cast(TextIOWrapper, stream).reconfigure(line_buffering=True, write_through=False)
+    if len(sys.argv) > 2:
+        # This process was started ahead, and its plan is a named pipe on which it will wait.
+        warm_up(device=sys.argv[2])
     plan: ProcessPlan = json.loads(Path(sys.argv[1]).read_text())
     channel = Channel(plan["fifo"])
     try:

@@ -12,12 +12,14 @@ from warpwatch.schema.config.file import Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Run
 from warpwatch.worker.ab.interleave import Interleaver, ProgressFactory, SideName, errors_of
-from warpwatch.worker.ab.rounds import measure_until_decided
+from warpwatch.worker.ab.rounds import USUAL_ROUNDS, measure_until_decided
 from warpwatch.worker.ab.worktrees import Worktrees, short_list
 from warpwatch.worker.env.prepare import Prepared, Preparer
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.git.mirror import remove_tree
 from warpwatch.worker.measure.request import Request
+from warpwatch.worker.measure.runner import launcher_for
+from warpwatch.worker.measure.standby import Standby
 
 
 class NothingToMeasure(Exception):
@@ -55,7 +57,12 @@ class Gate:
                 }
                 interleaver = Interleaver(sides, self.open_progress)
                 thresholds = with_threshold(project, self.threshold_percent)
-                comparison = measure_until_decided(interleaver, thresholds, self.rounds)
+                launchers = [
+                    launcher_for(each.request, each.interpreter, each.home, each.stop)
+                    for each in sides.values()
+                ]
+                with Standby(launchers, request.device, self.rounds or USUAL_ROUNDS):
+                    comparison = measure_until_decided(interleaver, thresholds, self.rounds)
         _require_a_result(comparison, interleaver.runs["head"][0])
         comparison.baseline = f"The base is {self.ref}. Both sides were measured here, interleaved."
         comparison.notes += [*trees.notes, *interpreter.notes]

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -50,10 +50,7 @@ def supervised(
     sandbox: Sandbox | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a program, and kills its process group when the block ends. ``locks`` stay held until then."""
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, env={}, start_new_session=True, pass_fds=locks
-    ) as guard:
-        assert guard.stdin is not None
+    with guard(locks) as watch:
         try:
             process = subprocess.Popen(
                 sandbox.confined(command) if sandbox else command,
@@ -67,13 +64,26 @@ def supervised(
         except OSError as error:
             raise WarpwatchError(f"{command[0]} could not be started: {error.strerror}") from None
         try:
-            os.write(guard.stdin.fileno(), b"%d\n" % process.pid)
+            watch(process)
             yield process
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            guard.kill()
             process.wait()
+
+
+@contextlib.contextmanager
+def guard(locks: Sequence[int]) -> Iterator[Callable[[subprocess.Popen[bytes]], object]]:
+    """Yields a function that names a process. If this one dies, ``locks`` stay held until that is killed."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, env={}, start_new_session=True, pass_fds=locks
+    ) as shell:
+        assert shell.stdin is not None
+        pipe = shell.stdin.fileno()
+        try:
+            yield lambda process: os.write(pipe, b"%d\n" % process.pid)
+        finally:
+            shell.kill()
 
 
 def run_to_end(

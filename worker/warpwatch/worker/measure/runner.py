@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import threading
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -25,9 +27,11 @@ from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED, add_inv
 from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.partial_results import PartialResults
 from warpwatch.worker.measure.passes import Progress, run_pass
+from warpwatch.worker.measure.recent_peaks import RecentPeaks, is_small, keep_peaks, peaks_file, read_peaks
 from warpwatch.worker.measure.request import Request
 from warpwatch.worker.measure.results import ceiling_notes, ceilings_of, results_of
 from warpwatch.worker.measure.size_limit import within_size_limit
+from warpwatch.worker.measure.standby import Standby
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Plan
@@ -47,26 +51,52 @@ def measure(
     """If ``stop`` is set meanwhile, the run holds what was measured so far, or is None if nothing was."""
     if request.target not in LIMITS:
         raise WarpwatchError(f"the target {request.target!r} is unknown; there are {', '.join(LIMITS)}")
-    run_id = uuid.uuid4()
-    caches = request.sandbox.caches if request.sandbox else home / "cache"
-    caches /= hashlib.sha256(interpreter.environment.encode()).hexdigest()[:16]
+    run_id, standby = uuid.uuid4(), Standby.current()
+    gpu = standby.gpu if standby else find_gpu(request.device)
+    kept = peaks_file(home, gpu, interpreter)
     try:
-        with lock_device(find_gpu(request.device), request.locks, stop, progress.say) as lock:
-            log = request.log or _new_log(home, run_id)
-            launcher = Launcher(
-                interpreter, copy_runtime(home), caches, log, stop, request.cwd, [lock], request.sandbox
-            )
-            return _run_passes(request, run_id, launcher, progress)
+        with lock_device(gpu, request.locks, stop, progress.say) as lock:
+            launcher = launcher_for(request, interpreter, home, stop, run_id)
+            launcher = replace(launcher, locks=[lock], take_waiting=standby.take if standby else None)
+            peaks = read_peaks(kept) if request.ceilings and is_small(request) else None
+            run = _run_passes(request, run_id, launcher, progress, peaks)
     except StoppedError:
         return None
+    if run and not (peaks and peaks.note in run.notes):
+        keep_peaks(kept, run)
+    return run
 
 
-def _run_passes(request: Request, run_id: uuid.UUID, launcher: Launcher, progress: Progress) -> Run | None:
+def launcher_for(
+    request: Request,
+    interpreter: Interpreter,
+    home: Path,
+    stop: threading.Event,
+    run_id: uuid.UUID | None = None,
+) -> Launcher:
+    caches = request.sandbox.caches if request.sandbox else home / "cache"
+    caches /= hashlib.sha256(interpreter.environment.encode()).hexdigest()[:16]
+    log = request.log or _new_log(home, run_id or uuid.uuid4())
+    return Launcher(interpreter, copy_runtime(home), caches, log, stop, request.cwd, sandbox=request.sandbox)
+
+
+def _run_passes(
+    request: Request, run_id: uuid.UUID, launcher: Launcher, progress: Progress, peaks: RecentPeaks | None
+) -> Run | None:
     started_at, stop, name = datetime.now(UTC), launcher.stop, launcher.interpreter.environment
     plan, partial, notes = _plan(request, launcher), PartialResults(), list(launcher.interpreter.notes)
+    timing_pass = functools.partial(
+        run_pass, launcher, partial=partial, phase="Measuring", progress=progress, timeout_s=request.timeout_s
+    )
     complete = False
     try:
-        run_pass(launcher, plan, partial, phase="Measuring", progress=progress, timeout_s=request.timeout_s)
+        timing_pass({**plan, "ceilings": False} if peaks else plan)
+        if peaks and (hello := partial.hello) and not stop.is_set():
+            if peaks.applies_to(Machine.model_validate(hello["machine"]), hello["software"]):
+                notes.append(peaks.note)
+            else:
+                # The cases are finished, so this measures only the peaks.
+                timing_pass(plan)
         complete = not stop.is_set()
     except WarpwatchError as error:
         if not any(case.results for case in partial.cases.values() if case.ceiling is None):
@@ -109,7 +139,7 @@ def _run_passes(request: Request, run_id: uuid.UUID, launcher: Launcher, progres
         machine=machine,
         environment=name,
         software={**partial.hello["software"], "warpwatch": version("warpwatch")},
-        ceilings=ceilings_of(partial),
+        ceilings=peaks.ceilings if peaks and peaks.note in notes else ceilings_of(partial),
         selection=request.selection,
         notes=[
             storable_text(note)

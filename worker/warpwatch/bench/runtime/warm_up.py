@@ -1,0 +1,35 @@
+"""Does the start-up work that needs no plan, in a process that is waiting for one.
+
+None of it creates a CUDA context, so a process that waits is not among the GPU's users.
+"""
+
+import contextlib
+import importlib
+
+import torch
+import triton
+
+
+def warm_up(device: str) -> None:
+    steps = [_hash_triton, _find_tools, *([] if device == "cpu" else [_start_driver])]
+    for step in steps:
+        # Each step is done again where it is needed, and reports its failure there.
+        with contextlib.suppress(Exception):
+            step()
+
+
+def _hash_triton() -> None:
+    """The key of every cached kernel holds a hash of Triton's own library, which is hundreds of megabytes."""
+    importlib.import_module("triton.runtime.cache").triton_key()
+    importlib.import_module("triton.compiler.code_generator")
+
+
+def _find_tools() -> None:
+    """Triton runs each tool once, to read its version."""
+    for tool in ("ptxas", "nvdisasm"):
+        getattr(triton.knobs.nvidia, tool)
+
+
+def _start_driver() -> None:
+    if torch.cuda.is_available():
+        importlib.import_module("pynvml").nvmlInit()
