@@ -19,6 +19,7 @@ from warpwatch.cli.commands import (
     init,
     jobs,
     join,
+    record,
     report,
     run,
     serve,
@@ -35,6 +36,8 @@ app = typer.Typer(
 )
 app.command()(up.up)
 app.command()(run.run)
+# Whatever follows the command's first word is the command's own.
+app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(serve.serve)
 for command in (
     status.status,

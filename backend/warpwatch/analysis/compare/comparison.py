@@ -87,10 +87,10 @@ def compare_readings(
         if pair.ratio:
             timed.append(TimedPair(pair, [each for each in old if each.status == "ok"][-1], new[-1], noise))
     notes, steps = withdraw_unsupported(timed), []
-    if head[-1].source in PROFILERS:
+    if (is_profile := head[-1].source in PROFILERS) or any(each.series.method == "trace" for each in after):
         judged = [JudgedPair(pair, *sides) for pair, sides in zip(pairs, paired, strict=True)]
         steps = step_accounts(judged)
-        if profile := profile_account(judged, project):
+        if is_profile and (profile := profile_account(judged, project)):
             steps, pairs, notes = [profile.account], pairs + profile.pairs, notes + profile.notes
     pairs.sort(key=_severity)
     return Comparison(

@@ -1,6 +1,7 @@
 """Makes the results of one GPU's part of a traced program, and says how its steps were found."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from warpwatch.formats.base.builder import short_name
 from warpwatch.formats.traces.names import stable_name
@@ -14,19 +15,36 @@ from warpwatch.units import formatting
 WHOLE, OUTSIDE = "whole trace", "outside the steps"
 
 
+class TracedProgram(NamedTuple):
+    """``span_ns`` is when the work that the results describe began and ended."""
+
+    results: list[Result]
+    notes: list[str]
+    span_ns: tuple[float, float]
+
+
 def program_results(
-    activities: Sequence[Activity], ranges: Sequence[Range], program: str | None, place: str
-) -> tuple[list[Result], list[str]]:
-    """Returns the results and notes. ``place`` tells ranks and GPUs apart, and is empty if there is one."""
+    activities: Sequence[Activity],
+    ranges: Sequence[Range],
+    program: str | None,
+    place: str,
+    *,
+    only_steps: bool = False,
+) -> TracedProgram:
+    """``place`` tells ranks and GPUs apart, and is empty if there is only one."""
 
     def label(name: str) -> str:
         named = (program or name) if name == STEP else f"{program or ''} {name}".strip()
         return short_name(storable_text(", ".join(filter(None, [named, place]))))
 
     ordered = sorted(activities, key=lambda each: (each.launched_ns, each.start_ns))
-    if not (steps := find_steps(ordered, ranges)):
+    if not (steps := find_steps(ordered, ranges) if ordered else {}):
+        if only_steps or not ordered:
+            return TracedProgram([], [], (0, 0))
         note = "No repeating step was found, so the whole trace counts as one."
-        return step_results(label(WHOLE), [Step(ordered, 0)], has_wall=False), [note]
+        return TracedProgram(
+            step_results(label(WHOLE), [Step(ordered, 0)], has_wall=False), [note], _span(ordered)
+        )
     results = [result for name, same in steps.items() for result in step_results(label(name), same)]
     inside = [each for same in steps.values() for step in same for each in step.activities]
     names = {stable_name(each.name) for each in inside}
@@ -37,4 +55,9 @@ def program_results(
     if len(inside) + len(others) < len(ordered) and whole_ns:
         share = formatting.percent(1 - kept_ns / whole_ns, 1)
         notes.append(f"Warm-up and parts of steps are left out. They are {share} of the GPU's time.")
-    return results + unrepeated_results(label(OUTSIDE), others), notes
+    results += [] if only_steps else unrepeated_results(label(OUTSIDE), others)
+    return TracedProgram(results, notes, _span(inside))
+
+
+def _span(activities: Sequence[Activity]) -> tuple[float, float]:
+    return min(each.start_ns for each in activities), max(each.end_ns for each in activities)

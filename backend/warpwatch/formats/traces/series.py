@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
-from warpwatch.formats.traces.names import given_params, stable_name, without_number
+from warpwatch.formats.traces.names import given_params, stable_name
 from warpwatch.formats.traces.steps import STEP
 from warpwatch.formats.traces.timeline import Activity, Step
-from warpwatch.schema.run import Kernel, Result, StepPart
-from warpwatch.schema.values import storable_text
+from warpwatch.schema.run import Result, StepPart
 
 # The launches of one series, in each step.
 Launches = list[list[Activity]]
@@ -113,20 +112,13 @@ def _label(places: Sequence[int], count: int) -> str:
 
 def _result(name: str, params: dict[str, str], times_ns: Sequence[float], launches: Launches) -> Result:
     variants = Counter((each.name, each.resources) for step in launches for each in step)
-    full_name, (grid, warps, registers, shared_bytes) = variants.most_common(1)[0][0]
-    kernel = Kernel(
-        name=storable_text(without_number(full_name)),
-        grid=list(grid) or None,
-        warps=warps,
-        registers=registers,
-        shared_bytes=shared_bytes,
-    )
+    full_name, resources = variants.most_common(1)[0][0]
     return Result(
         benchmark=name,
         params=given_params(params),
         method="trace",
         samples_ns=_samples(times_ns),
-        kernels=[kernel],
+        kernels=[resources.kernel(full_name)],
     )
 
 

@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+from warpwatch.formats.traces.names import without_number
+from warpwatch.schema.run import Kernel
+from warpwatch.schema.values import storable_text
+
 
 class Resources(NamedTuple):
     """How a kernel was launched. A copy or a memset has none of these."""
@@ -10,6 +14,12 @@ class Resources(NamedTuple):
     warps: int | None = None
     registers: int | None = None
     shared_bytes: int | None = None
+    # Known only for a Triton kernel of a recorded program.
+    binary_hash: str | None = None
+
+    def kernel(self, name: str) -> Kernel:
+        fields = {**self._asdict(), "grid": list(self.grid) or None}
+        return Kernel(name=storable_text(without_number(name)), **fields)
 
 
 class Activity(NamedTuple):

@@ -112,7 +112,7 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
         device = next((each for each in trace.devices if each.id == index), _Device())
         place = [f"rank {trace.distributed.rank}"] * (trace.distributed.world_size > 1)
         place += [f"GPU {index}"] * (len(by_device) > 1)
-        results, notes = program_results(activities, ranges, options.benchmark, ", ".join(place))
+        results, notes, _ = program_results(activities, ranges, options.benchmark, ", ".join(place))
         builder = builders.setdefault(device.name, _builder(trace, device, origin_us))
         builder.results += results
         builder.notes += notes

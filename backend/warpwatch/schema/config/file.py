@@ -85,6 +85,7 @@ class Project(Thresholds):
     suite_repository: Phrase | None = None
     suite_revision: Word | None = None
     command: Phrase | None = None
+    record: Annotated[dict[Word, Phrase], Field(description="Shell commands to record, by name.")] = {}
     results: list[Annotated[Phrase, AfterValidator(_inside)]] = []
     unit: Word | None = None
     environments: Annotated[list[Word], Field(min_length=1)] = ["default"]
@@ -121,8 +122,8 @@ class Project(Thresholds):
             for other in others if getattr(self, key) else ():
                 if not getattr(self, other):
                     raise ValueError(f"{key} needs {other}")
-        if self.command and self.suite:
-            raise ValueError("command takes the place of suite; give one of them")
+        if self.command and (other := "suite" if self.suite else self.record and "record"):
+            raise ValueError(f"command takes the place of {other}; give one of them")
         return self
 
     @property

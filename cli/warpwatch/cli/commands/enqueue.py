@@ -9,8 +9,8 @@ from uuid import UUID
 
 import typer
 
-from warpwatch.cli.commands.run import INTERRUPTED, exit_status
 from warpwatch.cli.output.terminal import print_message, printable, stop_on_signals
+from warpwatch.cli.support.measuring import INTERRUPTED, exit_status
 from warpwatch.cli.support.options import AsJson, DeviceName, Environments, ProjectName, Quick, Select
 from warpwatch.cli.support.run_target import project_name
 from warpwatch.cli.support.wiring import connect

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from warpwatch.cli.commands.run import INTERRUPTED
 from warpwatch.cli.output.terminal import TerminalProgress, stop_on_signals
+from warpwatch.cli.support.measuring import INTERRUPTED
 from warpwatch.schema.config.file import NEWEST_TRITON, load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError

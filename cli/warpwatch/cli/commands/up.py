@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import typer
 
-from warpwatch.cli.commands.run import measure_each, run_uploader
 from warpwatch.cli.commands.serve import serving
 from warpwatch.cli.commands.worker import scheduling, work
 from warpwatch.cli.example import recorded_runs
 from warpwatch.cli.output.terminal import stop_on_signals
+from warpwatch.cli.support.measuring import measure_each, run_uploader
 from warpwatch.cli.support.options import Host, Port
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.cli.support.wiring import connect, open_database

@@ -5,10 +5,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from warpwatch.cli.output.kernel_shares import print_shares
 from warpwatch.cli.output.terminal import console, printable
 from warpwatch.formats.base.builder import UNKNOWN_DEVICE
 from warpwatch.formats.base.report import ColumnReport, LeftOutRow
-from warpwatch.formats.summary import MOST_ROWS, Imported, Share, first_results
+from warpwatch.formats.summary import MOST_ROWS, Imported, first_results
 from warpwatch.schema.run import Run
 from warpwatch.units import formatting
 
@@ -21,9 +22,10 @@ def print_import(name: str, runs: list[tuple[Run, Imported]], dry_run: bool, url
     first, summary = runs[0]
     if summary.table and summary.table.columns:
         out.print(_columns(summary.table.columns))
-    for step in summary.steps:
-        out.print(printable(f"{step.name}: {step.words}"), soft_wrap=True)
-    out.print(_shares(summary.kernels, out.width) if summary.kernels else _results(first))
+    if summary.kernels:
+        print_shares(out, summary.steps, summary.kernels)
+    else:
+        out.print(_results(first))
     _print_left_out(out, summary.table.left_out if summary.table else [])
     for _, each in runs[:MOST_RUNS]:
         state = "Would store" if dry_run else "Stored" if each.created else "Already stored:"
@@ -48,20 +50,6 @@ def _advise(out: Console, runs: list[Imported]) -> None:
         advice.append("The file does not name its device. Give --device to keep each GPU's history apart.")
     for line in dict.fromkeys(advice):
         out.print(printable(line), style="yellow", soft_wrap=True)
-
-
-def _shares(shares: list[Share], width: int) -> Table:
-    figures = (Column(heading, justify="right", no_wrap=True) for heading in ("Share", "Total", "Launches"))
-    name = Column("Kernel", no_wrap=True, overflow="ellipsis", max_width=max(20, min(width - 40, 110)))
-    table = Table(*figures, name, box=box.SIMPLE_HEAD, pad_edge=False)
-    for each in shares[:MOST_ROWS]:
-        cells = f"{each.share:.1%}", formatting.duration(each.total_ns), f"{each.launches:,}"
-        table.add_row(*cells, Text(printable(each.kernel)))
-    if rest := shares[MOST_ROWS:]:
-        total, launches = sum(each.total_ns for each in rest), sum(each.launches for each in rest)
-        share, more = sum(each.share for each in rest), formatting.count(len(rest), "more kernel")
-        table.add_row(f"{share:.1%}", formatting.duration(total), f"{launches:,}", more, style="dim")
-    return table
 
 
 def _results(run: Run) -> Table:

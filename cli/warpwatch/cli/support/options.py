@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -28,4 +29,30 @@ DeviceName = Annotated[str | None, typer.Option("--device", help="Words of a GPU
 Select = Annotated[list[str] | None, typer.Option(help="A benchmark's name or tag. Repeatable.")]
 Quick = Annotated[
     bool, typer.Option("--quick", help="Measure a few cases of each benchmark, without counters.")
+]
+
+# `run` and `record` share these.
+MeasuredEnvironments = Annotated[
+    list[str] | None,
+    typer.Option(help="A configured environment, triton-X.Y[.Z] or triton-latest. Repeatable."),
+]
+RunFile = Annotated[Path | None, typer.Option(help="Write the run to this file instead of storing it.")]
+RunProject = Annotated[str | None, typer.Option(help="The project that the run belongs to.")]
+Against = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="Compare the working tree with this commit. Stores nothing."),
+]
+Rounds = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100, help="With --against: the limit of rounds. Default: 4, or 12 while in doubt."
+    ),
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="PERCENT", help="With --against: the smallest change that matters."),
+]
+Markdown = Annotated[bool, typer.Option("--markdown", help="With --against: print a pull request's comment.")]
+RunsAsJson = Annotated[
+    bool, typer.Option("--json", help="Print a list of the run documents; with --against, the verdicts.")
 ]

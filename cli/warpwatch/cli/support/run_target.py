@@ -9,6 +9,7 @@ from warpwatch.schema.values import LONGEST_NAME
 from warpwatch.worker.env.runtime_copy import copy_runtime
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.measure.request import Request
+from warpwatch.worker.record.commands import configured_commands
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class RunTarget:
 def find_run_target(config: Config, name: str | None, paths: list[Path]) -> RunTarget:
     """Without a name, the project is the only configured one, or is named after the repository."""
     checkout = Checkout.around(_existing(paths)[0] if paths else Path.cwd())
-    name = _checked(project_name(config, checkout) if name is None else name)
+    name = checked_project(project_name(config, checkout) if name is None else name)
     project = config.projects.get(name, Project())
     if not paths and (
         key := "command" if project.command else project.suite_repository and "suite_repository"
@@ -28,6 +29,7 @@ def find_run_target(config: Config, name: str | None, paths: list[Path]) -> RunT
         raise WarpwatchError(
             f"projects.{name}.{key} is for jobs; ask for one with `warpwatch enqueue`, or name files"
         )
+    commands = [] if paths else configured_commands(project)
     if not paths:
         if project.folder:
             checkout = Checkout.around(_existing([project.folder])[0])
@@ -39,6 +41,8 @@ def find_run_target(config: Config, name: str | None, paths: list[Path]) -> RunT
         project=name,
         commit=checkout.commit(project.branch, [path.absolute() for path in paths]) if checkout else None,
         paths=paths,
+        commands=commands,
+        cwd=(project.folder or (checkout.root if checkout else None)) if commands else None,
         import_roots=[checkout.root if checkout else Path.cwd()] if paths else [],
     )
     return RunTarget(request, project.environments if name in config.projects else None)
@@ -47,12 +51,14 @@ def find_run_target(config: Config, name: str | None, paths: list[Path]) -> RunT
 def experiments_target(home: Path, name: str | None) -> RunTarget:
     """Experiments describe the GPU, so they have no commit, and by default their own project."""
     return RunTarget(
-        Request(_checked("experiments" if name is None else name), paths=[copy_runtime(home).experiments]),
+        Request(
+            checked_project("experiments" if name is None else name), paths=[copy_runtime(home).experiments]
+        ),
         None,
     )
 
 
-def _checked(name: str) -> str:
+def checked_project(name: str) -> str:
     if not name.isprintable() or not 0 < len(name) <= LONGEST_NAME:
         raise WarpwatchError(f"a project's name is printable text of 1 to {LONGEST_NAME} characters")
     return name

@@ -4,39 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import inspect
-import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
-import torch
 import triton.testing
 
+from warpwatch.bench.collect.timing_calls import Timed, callers, is_tuning, take_over
 from warpwatch.bench.perf_report.saved_state import Surroundings
 from warpwatch.bench.timing.timers import wall_time_ns
 
 _FOR_THE_PLOT = ("show_plots", "print_data", "save_path", "return_df", "diff_col", "save_precision")
-_TUNER = re.compile(r"autotun|^torch\._inductor")
-
-
-@dataclass(frozen=True)
-class Timed:
-    """One call of ``do_bench``, or of ``do_bench_cudagraph``: ``in_graph`` is then Triton's function."""
-
-    function: Callable[[], object]
-    grad_to_none: Sequence[torch.Tensor]
-    warmup_ms: float
-    rep_ms: float
-    in_graph: Callable[..., list[float]] | None
-
-    def reset(self) -> None:
-        for tensor in self.grad_to_none:
-            tensor.grad = None
 
 
 @dataclass(frozen=True)
@@ -80,16 +60,13 @@ Listener = Callable[[Timed], float]
 
 
 class Hooks:
-    """They stay in for the life of the child, since files bind ``do_bench`` to names of their own."""
-
     def __init__(self, has_gpu: bool) -> None:
         self.scripts: dict[Path, Script] = {}
         self._has_gpu = has_gpu
         self._listener: Listener | None = None
         self._own_file: str | None = None
         self._hook_marks()
-        for name in ("do_bench", "do_bench_cudagraph"):
-            setattr(triton.testing, name, self._stand_in(getattr(triton.testing, name)))
+        take_over(triton.testing, self._answer)
 
     @contextlib.contextmanager
     def listening(self, listener: Listener | None, own_file: str | None = None) -> Iterator[None]:
@@ -119,7 +96,7 @@ class Hooks:
         """That of the file whose top level is running: one that imports another does not own its reports."""
         namespace = next(
             frame.f_globals
-            for frame in _callers()
+            for frame in callers()
             if frame.f_code.co_name == "<module>" and "__file__" in frame.f_globals
         )
         file = Path(namespace["__file__"]).resolve()
@@ -127,48 +104,16 @@ class Hooks:
             self.scripts[file] = Script(namespace)
         return self.scripts[file]
 
-    def _stand_in(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        signature = inspect.signature(original)
-
-        @functools.wraps(original)
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            listener = None if self._listener is None or self._is_tuning() else self._listener
-            if listener is None and self._has_gpu:
-                return original(*args, **kwargs)
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            given = bound.arguments
-            timed = Timed(
-                given["fn"],
-                list(given["grad_to_none"] or ()),
-                given.get("warmup", 0),
-                given["rep"],
-                original if original.__name__ == "do_bench_cudagraph" else None,
-            )
-            with self.listening(None):
-                time_ms = listener(timed) if listener else wall_time_ns(timed.function) / 1e6
-            # Every statistic is the median, so whichever the file's formula takes, it is of the stored time.
-            if (quantiles := given.get("quantiles")) is not None:
-                return [time_ms] * len(quantiles) if len(quantiles) != 1 else time_ms
-            return [time_ms] * 2 if given["return_mode"] == "all" else time_ms
-
-        return stand_in
-
-    def _is_tuning(self) -> bool:
-        """Autotuners call ``do_bench`` too, when a benchmark warms its kernel up."""
-        for frame in _callers():
-            if frame.f_code.co_filename == self._own_file:
-                return False
-            if _TUNER.search(frame.f_globals.get("__name__", "")):
-                return True
-        return False
-
-
-def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    def _answer(self, timed: Timed) -> Any:
+        listener = None if self._listener is None or is_tuning(self._own_file) else self._listener
+        if listener is None and self._has_gpu:
+            return timed.as_asked()
+        with self.listening(None):
+            time_ms = listener(timed) if listener else wall_time_ns(timed.function) / 1e6
+        # Every statistic is the median, so whichever the file's formula takes, it is of the stored time.
+        if (quantiles := timed.arguments["quantiles"]) is not None:
+            return [time_ms] * len(quantiles) if len(quantiles) != 1 else time_ms
+        return [time_ms] * 2 if timed.arguments["return_mode"] == "all" else time_ms
 
 
 def _reports_of(mark: Any, arguments: dict[str, Any]) -> list[PerfReport]:

@@ -19,13 +19,14 @@ import torch
 
 from warpwatch.bench.api import Skip
 from warpwatch.bench.collect.cases import CaseSpec
+from warpwatch.bench.collect.timing_calls import Timed
 from warpwatch.bench.passes.context import PassContext
 from warpwatch.bench.passes.profilers import profiled
 from warpwatch.bench.passes.timing_pass import timing_flags
 from warpwatch.bench.passes.validation import ProviderUnderTest, observed
 from warpwatch.bench.perf_report import sampling
 from warpwatch.bench.perf_report.cpu_fallback import without_gpu
-from warpwatch.bench.perf_report.hooks import Hooks, Listener, Timed
+from warpwatch.bench.perf_report.hooks import Hooks, Listener
 from warpwatch.bench.perf_report.reports import PerfReportBenchmark, ReportLine
 from warpwatch.bench.perf_report.traced_float import Traced, origin_of
 from warpwatch.bench.timing.timers import CaptureFailed
@@ -180,7 +181,7 @@ class _Visit:
         if not context.machine.has_gpu:
             notes.append(f"{_UNROTATED}, so they may have stayed in the cache.")
             return sampling.by_wall_clock(timed)
-        flush = timed.in_graph is None
+        flush = not timed.in_graph
         fields |= {"method": "events", "cache": "cold" if flush else "warm"}
         notes.append(
             f"{_UNROTATED}, so L2 was flushed before each call, as do_bench does."

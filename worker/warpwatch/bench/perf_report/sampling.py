@@ -13,9 +13,9 @@ from statistics import median
 
 import torch
 
+from warpwatch.bench.collect.timing_calls import Timed
 from warpwatch.bench.device.accelerator import runtime, spin
 from warpwatch.bench.device.machine import Device
-from warpwatch.bench.perf_report.hooks import Timed
 from warpwatch.bench.timing.buffer_rotation import CACHES_PER_ROTATION
 from warpwatch.bench.timing.interleave import MOST_SAMPLES
 from warpwatch.bench.timing.timers import (
@@ -49,7 +49,7 @@ def _plain_call_ns(timed: Timed) -> float:
 
 
 def by_wall_clock(timed: Timed) -> list[float]:
-    count = min(_calls(timed.rep_ms, _plain_call_ns(timed), FEWEST_CALLS), MOST_SAMPLES)
+    count = min(_calls(timed.arguments["rep"], _plain_call_ns(timed), FEWEST_CALLS), MOST_SAMPLES)
     return [_plain_call_ns(timed) for _ in range(count)]
 
 
@@ -95,10 +95,10 @@ def by_events(
 
 
 def _series(timed: Timed, machine: Device, evictor: torch.Tensor, each_ns: float, spin_ns: float) -> _Series:
-    count = _calls(timed.rep_ms, each_ns, FEWEST_CALLS)
+    count = _calls(timed.arguments["rep"], each_ns, FEWEST_CALLS)
     spans = [[runtime().Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
     # With no flush, as do_bench warms up.
-    for _ in range(_calls(timed.warmup_ms, each_ns, 1)):
+    for _ in range(_calls(timed.arguments.get("warmup", 0), each_ns, 1)):
         timed.reset()
         timed.function()
     python_ns, late = [], 0
@@ -117,12 +117,9 @@ def _series(timed: Timed, machine: Device, evictor: torch.Tensor, each_ns: float
 
 def by_graph(timed: Timed, machine: Device) -> list[float]:
     """Triton's own capture, since that is the one that the file is known to survive."""
-    assert timed.in_graph is not None
     machine.synchronize()
     try:
-        times_ms = timed.in_graph(
-            timed.function, rep=timed.rep_ms, grad_to_none=timed.grad_to_none or None, return_mode="all"
-        )
+        times_ms = timed.samples_ms()
     except Exception as error:
         raise CaptureFailed(str(error).strip().partition("\n")[0]) from error
     machine.sensors.read()

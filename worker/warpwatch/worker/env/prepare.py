@@ -21,6 +21,8 @@ from warpwatch.worker.measure.custom_command import run_custom_command
 from warpwatch.worker.measure.passes import Progress
 from warpwatch.worker.measure.request import Request
 from warpwatch.worker.measure.runner import measure
+from warpwatch.worker.record.commands import selected_commands
+from warpwatch.worker.record.recorder import combined, record
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,17 @@ class Prepared:
                 request, self.interpreter, self.project, self.virtual_env, progress, self.stop
             )
         else:
-            run = measure(request, self.interpreter, self.home, progress, self.stop)
+            run = self._measure_suite_and_commands(request, progress)
         if run:
             run.software |= self.software
         return run
+
+    def _measure_suite_and_commands(self, request: Request, progress: Progress) -> Run | None:
+        commands, needs_suite = selected_commands(request)
+        parts = (self.interpreter, self.home, progress, self.stop)
+        suite = measure(request, *parts) if needs_suite else None
+        programs = record(replace(request, commands=commands), *parts) if commands else None
+        return combined(suite, programs) if suite and programs else suite or programs
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ class Preparer:
             if self.follows_schedule and project.schedule:
                 tick = last_tick(project.schedule, project.timezone, datetime.now(UTC))
             declared = self.config.environment(environment)
-            if not _uses_custom_command(request, project):
+            if not _uses_custom_command(request, project) and (request.paths or not request.commands):
                 refuse_old_triton(environment, declared.requirements)
             self._interpreters[environment] = prepare_interpreter(
                 environment, declared, self.home, self.say, self.stop, tick
@@ -89,7 +98,8 @@ class Preparer:
         is put beside it. A user's own working tree is never built.
         """
         project, interpreter = self._project(request), self.interpreter(request, environment)
-        roots = [folder for root in request.import_roots for folder in (root, root / "src")]
+        trees = request.import_roots or ([build_in] if build_in and request.commands else [])
+        roots = [folder for root in trees for folder in (root, root / "src")]
         virtual_env = None
         if build_in and (project.build or _uses_custom_command(request, project)):
             virtual_env = create_virtual_env(
@@ -115,4 +125,4 @@ class Preparer:
 
 def _uses_custom_command(request: Request, project: Project) -> bool:
     """Benchmark files that a user names are measured by Warpwatch, even in a project with a command."""
-    return bool(project.command and not request.paths)
+    return bool(project.command and not request.paths and not request.commands)

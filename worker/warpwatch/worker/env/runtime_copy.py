@@ -1,4 +1,4 @@
-"""Copies ``bench`` and the built-in suite, which are all of Warpwatch that the measuring process sees.
+"""Copies ``bench``, the built-in suite and the recorder, which are all of Warpwatch that measured code sees.
 
 Putting the installed package on that process's path would bring along the worker's whole site-packages.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from warpwatch.worker.env.triton_version import TOO_OLD
 
-PACKAGES = ("bench", "suite")
+PACKAGES = ("bench", "suite", "recorder")
 # Triton is checked first, because with an old one even importing ``bench`` may fail.
 SCRIPT = f"""\
 import sys
@@ -41,6 +41,10 @@ class RuntimeCopy:
         return self.folder / "warpwatch" / "suite"
 
     @property
+    def recorder(self) -> Path:
+        return self.folder / "warpwatch" / "recorder"
+
+    @property
     def experiments(self) -> Path:
         """The second built-in suite. A marker in its package keeps it out of the first."""
         return self.built_in_suite / "experiments"
@@ -63,7 +67,7 @@ def copy_runtime(home: Path) -> RuntimeCopy:
     files = {Path("warpwatch-child.py"): SCRIPT}
     for package in PACKAGES:
         source = source_of(package)
-        for file in sorted([*source.rglob("*.py"), *source.rglob("*.json")]):
+        for file in sorted([*source.rglob("*.py"), *source.rglob("*.json"), *source.rglob("*.c")]):
             files["warpwatch" / (package / file.relative_to(source))] = file.read_bytes()
     folder = home / "stage" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     if not folder.exists():

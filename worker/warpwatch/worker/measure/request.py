@@ -11,8 +11,16 @@ from warpwatch.worker.host.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
+class Command:
+    """A program to record. Its results are named after ``name``."""
+
+    name: str
+    argv: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Request:
-    """What to measure. With no paths, the built-in suite is measured.
+    """What to measure. With no paths and no commands, the built-in suite is measured.
 
     ``copy_of`` names a working tree and a copy of it. Modules of that tree are then imported from the copy.
     """
@@ -20,6 +28,9 @@ class Request:
     project: str
     commit: Commit | None = None
     paths: list[Path] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    # Where the commands' output goes. With None, it goes to the log.
+    show_output: Literal["stdout", "stderr"] | None = None
     import_roots: list[Path] = field(default_factory=list)
     cwd: Path | None = None
     copy_of: tuple[Path, Path] | None = None

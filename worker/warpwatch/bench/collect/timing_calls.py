@@ -1,0 +1,77 @@
+"""Takes over ``triton.testing``'s two timing functions, for perf_report files and for recorded programs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+_TUNER = re.compile(r"autotun|^torch\._inductor")
+
+
+@dataclass(frozen=True)
+class Timed:
+    """One call of ``do_bench`` or ``do_bench_cudagraph``, with all of its arguments by name."""
+
+    original: Callable[..., Any]
+    arguments: Mapping[str, Any]
+
+    @property
+    def function(self) -> Callable[[], object]:
+        function: Callable[[], object] = self.arguments["fn"]
+        return function
+
+    @property
+    def in_graph(self) -> bool:
+        return self.original.__name__ == "do_bench_cudagraph"
+
+    def reset(self) -> None:
+        for tensor in self.arguments["grad_to_none"] or ():
+            tensor.grad = None
+
+    def as_asked(self) -> Any:
+        return self.original(**self.arguments)
+
+    def samples_ms(self) -> list[float]:
+        """Has Triton time it as asked, but gives every sample."""
+        return list(self.original(**{**self.arguments, "quantiles": None, "return_mode": "all"}))
+
+
+def take_over(testing: Any, answer: Callable[[Timed], Any]) -> None:
+    """It lasts for the life of the process, since files bind ``do_bench`` to names of their own."""
+
+    def stand_in_for(original: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(original)
+
+        @functools.wraps(original)
+        def stand_in(*args: Any, **kwargs: Any) -> Any:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return answer(Timed(original, bound.arguments))
+
+        return stand_in
+
+    for name in ("do_bench", "do_bench_cudagraph"):
+        setattr(testing, name, stand_in_for(getattr(testing, name)))
+
+
+def is_tuning(own_file: str | None) -> bool:
+    """Autotuners call ``do_bench`` too. ``own_file`` holds the benchmark, whatever its module is named."""
+    for frame in callers():
+        if frame.f_code.co_filename == own_file:
+            return False
+        if _TUNER.search(frame.f_globals.get("__name__", "")):
+            return True
+    return False
+
+
+def callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,1 @@
+"""What runs inside a recorded program. It never imports torch or Triton before the program does."""

@@ -1,0 +1,243 @@
+"""Names a timing call by what surrounds it, so that it has the same name in the next run and commit.
+
+The name is made of pytest's id of the test, the arguments and loop variables of the program's own functions
+that led to the call, and the shapes of the tensors that the timed function uses. Constants and default
+arguments are no part of it, since changing one is just what a history should show.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import contextlib
+import dataclasses
+import dis
+import enum
+import functools
+import inspect
+import linecache
+import numbers
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CodeType, FrameType
+from typing import Any
+
+from warpwatch.bench.collect.timing_calls import callers
+from warpwatch.recorder.journal import CaseName, Scalar
+
+MOST_PARAMS, MOST_SHAPES, LONGEST_VALUE = 24, 12, 80
+_PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend)(_name)?")
+# These say how to time or where to write, and not what is timed.
+_NOT_THE_WORK = re.compile(
+    r"_.*|self|cls|request|device|seed|quantiles|return_mode|x_label|overwrite|verbose|(\w+_)?(warm_?up|rep|repeat)s?(_\w+)?"
+    r"|(n|num)_?(iter|run|trial)s?|iters|min_run_time|(save|show|print|plot)(_\w+)?|(\w+_)?(path|dir|file|folder)"
+)
+_LIBRARIES = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]warpwatch[/\\](recorder|bench)[/\\]|^<frozen")
+_DTYPES = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}
+
+
+def of_function(function: Callable[[], object]) -> CaseName:
+    given: list[object] = []
+    while isinstance(function, functools.partial):
+        given += [*function.args, *function.keywords.values()]
+        function = function.func
+    return _name(_called_name(function), [function, *given], getattr(function, "__qualname__", ""))
+
+
+def of_statement(task: Any, variables: Mapping[str, object]) -> CaseName:
+    """Names a ``torch.utils.benchmark.Timer`` by its labels, as its own table does."""
+    words = re.findall(r"[A-Za-z_]\w*", task.stmt)
+    call = re.match(r"\s*([\w.]+)\(", task.stmt)
+    called = call and (_own_name(variables.get(call[1])) or call[1])
+    name = _name(called or task.stmt.strip(), [variables[each] for each in words if each in variables], "")
+    labels = {
+        "sub_label": task.sub_label,
+        "env": task.env,
+        "threads": task.num_threads > 1 and task.num_threads,
+    }
+    name["params"] |= {axis: value for axis, value in labels.items() if value}
+    name["function"], name["provider"] = task.label or name["function"], task.description or name["provider"]
+    return name
+
+
+def own_files() -> Iterator[str]:
+    return (frame.f_code.co_filename for frame in _own_frames())
+
+
+def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
+    frames, params, provider = list(_own_frames()), dict[str, Scalar](), None
+    for frame in frames:
+        own: dict[str, Scalar] = {}
+        for axis, value in _variables(frame):
+            if isinstance(value, str) and value and _PROVIDER.fullmatch(axis):
+                provider = provider or value
+            elif axis not in params:
+                own[axis] = value
+        # An outer function passes the same values on, under names of its own.
+        known = [provider, *params.values()]
+        params |= {axis: value for axis, value in own.items() if repr(value) not in map(repr, known)}
+    params = dict(list(params.items())[:MOST_PARAMS])
+    if shapes := list(dict.fromkeys(_shapes(used, set(), 4)))[:MOST_SHAPES]:
+        params["inputs"] = ", ".join(shapes)
+    # The function that made the closure says more than a shared harness does.
+    around = [frame.f_code.co_name for frame in frames if frame.f_code.co_name.isidentifier()]
+    function = qualified.partition(".<locals>")[0] if "<locals>" in qualified else next(iter(around), None)
+    return {"test": test, "function": function, "params": params, "provider": provider or called}
+
+
+def _own_frames() -> Iterator[FrameType]:
+    return (
+        frame for frame in callers() if _is_own(frame.f_code) or frame.f_globals.get("__name__") == "__main__"
+    )
+
+
+def _is_own(code: CodeType) -> bool:
+    return not _LIBRARIES.search(code.co_filename) and not code.co_filename.startswith(
+        sysconfig.get_path("stdlib")
+    )
+
+
+def _variables(frame: FrameType) -> Iterator[tuple[str, Scalar]]:
+    """Yields a frame's arguments, and the variables of the loops that it is in."""
+    code, values = frame.f_code, frame.f_locals
+    defaults, loops = _surroundings(code.co_filename, frame.f_lineno)
+    arguments = inspect.getargs(code)
+    for name in filter(None, [*arguments.args, arguments.varkw]):
+        if name in values and not (
+            name in defaults and repr(_scalar(values[name])) == repr(_scalar(defaults[name]))
+        ):
+            yield from _flattened(name, values[name], 3)
+    for targets in loops:
+        bound = {name: values[name] for name in targets if name in values}
+        # In `for name, function in providers.items()`, the name is the provider's.
+        names_a_function = len(bound) == 2 and any(callable(each) for each in bound.values())
+        for name, value in bound.items():
+            yield from _flattened(
+                "provider" if names_a_function and isinstance(value, str) else name, value, 3
+            )
+
+
+@functools.cache
+def _surroundings(file: str, line: int) -> tuple[dict[str, object], list[list[str]]]:
+    """Returns the literal defaults of the function around a line, and the targets of its loops there."""
+    defaults: dict[str, object] = {}
+    loops: list[list[str]] = []
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return defaults, loops
+    for node in ast.walk(tree):
+        if not getattr(node, "lineno", line + 1) <= line <= (getattr(node, "end_lineno", None) or 0):
+            continue
+        if isinstance(node, ast.FunctionDef):
+            positional = [*node.args.posonlyargs, *node.args.args]
+            pairs = [*zip(positional[::-1], node.args.defaults[::-1], strict=False)]
+            defaults, loops = {}, []
+            for argument, default in [*pairs, *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)]:
+                with contextlib.suppress(ValueError):
+                    defaults[argument.arg] = ast.literal_eval(default)  # type: ignore[arg-type]
+        for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
+            names = [each.id for each in ast.walk(loop.target) if isinstance(each, ast.Name)]
+            # A position in a list changes whenever the list does.
+            loops.append(names[ast.unparse(loop.iter).startswith("enumerate(") :])
+    return defaults, loops
+
+
+def _flattened(name: str, value: object, depth: int) -> Iterator[tuple[str, Scalar]]:
+    # The command line is in the program's name already. Its parsed form holds every default too.
+    if _NOT_THE_WORK.fullmatch(name) or isinstance(value, argparse.Namespace):
+        return
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = dataclasses.fields(value)
+        given = {each: getattr(value, each.name, None) for each in fields}
+        value = {each.name: held for each, held in given.items() if held is not each.default}
+    # A dictionary of other things than a case's settings, such as of results, grows from call to call.
+    if isinstance(value, dict) and depth and not re.search("result|timing|times|record|row|stat|cache", name):
+        for key, inner in list(value.items()):
+            if isinstance(key, str) and key.isidentifier():
+                yield from _flattened(key, inner, depth - 1)
+    elif (scalar := _scalar(value)) is not None:
+        yield name, scalar
+
+
+def _scalar(value: object) -> Scalar:
+    """Returns None for what may differ between runs, such as a path, a measured time or a growing list."""
+    torch = sys.modules.get("torch")
+    if isinstance(value, enum.Enum):
+        return value.name
+    if torch and isinstance(value, torch.dtype):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, str):
+        return value if len(value) <= LONGEST_VALUE and not value.startswith(("/", "./")) else None
+    if isinstance(value, numbers.Integral):
+        return value if isinstance(value, bool) else int(value)
+    if isinstance(value, float):
+        return value if abs(value) < 1e18 and float(f"{value:.4g}") == value else None
+    if isinstance(value, tuple) and 0 < len(value) <= 8 and None not in (parts := list(map(_scalar, value))):
+        return ("x" if all(type(part) is int for part in parts) else ",").join(map(str, parts))
+    return None
+
+
+def _used_by(function: Any) -> dict[str, object]:
+    """Returns the values of the closure's and the global variables that a function reads, in that order."""
+    code, values = function.__code__, dict(function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            values[name] = cell.cell_contents
+    defaults = dict(
+        zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
+    )
+    loads = (
+        each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
+    )
+    return {name: values[name] for name in loads if name in values} | dict(reversed(defaults.items()))
+
+
+def _shapes(values: Iterable[object], seen: set[int], depth: int) -> Iterator[str]:
+    torch = sys.modules.get("torch")
+    for value in values if depth and torch else ():
+        assert torch is not None
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, torch.Tensor) and not value.is_nested:
+            dtype = str(value.dtype).removeprefix("torch.")
+            yield f"{_DTYPES.get(dtype, dtype)}[{','.join(map(str, value.shape))}]"
+        elif isinstance(value, (list, tuple, dict)):
+            yield from _shapes(
+                list(value.values() if isinstance(value, dict) else value)[:16], seen, depth - 1
+            )
+        # A library's function may keep a workspace, whose size is its own affair.
+        elif (
+            inspect.isfunction(value)
+            and (depth == 4 or "<" in value.__qualname__)
+            and _is_own(value.__code__)
+        ):
+            yield from _shapes(_used_by(value).values(), seen, depth - 1)
+
+
+def _called_name(function: object) -> str:
+    """A lambda is named after the first thing that it reads, which is nearly always what it calls."""
+    if (name := _own_name(function)) or not inspect.isfunction(function):
+        return name or type(function).__name__
+    parts: list[str] = []
+    for each in dis.get_instructions(function):
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and parts:
+            parts.append(each.argval)
+        elif each.opname != "PUSH_NULL" and parts:
+            break
+        elif each.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")):
+            parts.append(each.argval if isinstance(each.argval, str) else each.argval[0])
+    held = _used_by(function).get(parts[0]) if len(parts) == 1 else None
+    if inspect.isfunction(held) and held is not function and not _own_name(held):
+        return _called_name(held)
+    return _own_name(held) or ".".join(parts) or "default"
+
+
+def _own_name(function: object) -> str | None:
+    name = getattr(function, "__name__", None) if callable(function) else None
+    return name if isinstance(name, str) and name.isidentifier() else None

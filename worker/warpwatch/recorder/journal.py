@@ -1,0 +1,86 @@
+"""What a recorded Python process tells the worker, as one JSON object a line in a file of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Literal, TypedDict
+
+Scalar = bool | int | float | str | None
+
+
+class Settings(TypedDict):
+    """The worker passes these in WARPWATCH_RECORDER, as JSON."""
+
+    packages: list[str]
+    # A working tree, and the copy of it that its modules must be imported from.
+    copy_of: list[str] | None
+    # Under Nsight Compute, the cases are counted and not timed.
+    counting: bool
+
+
+class SoftwareEntry(TypedDict):
+    entry: Literal["software"]
+    versions: dict[str, str]
+
+
+class CaseName(TypedDict):
+    """``test`` is pytest's id of the running test. Otherwise the program and ``function`` name the case."""
+
+    test: str | None
+    function: str | None
+    params: dict[str, Scalar]
+    provider: str
+
+
+class CaseEntry(TypedDict):
+    """One timing call. ``calls`` has the start and end of each further call that was traced."""
+
+    entry: Literal["case"]
+    name: CaseName
+    method: str
+    cache: str
+    samples_ns: list[float]
+    error: str | None
+    start_ns: int
+    end_ns: int
+    calls: list[tuple[int, int]]
+    triton_keys: list[str]
+
+
+class KernelEntry(TypedDict):
+    """A Triton kernel that was launched. ``key`` is its key in Triton's cache."""
+
+    entry: Literal["kernel"]
+    key: str
+    grids: list[list[int]]
+    fields: dict[str, Any]
+
+
+class ProfilerEntry(TypedDict):
+    """The program started a profiler of its own. ``file`` is a copy of what that saved."""
+
+    entry: Literal["profiler"]
+    profiler: str
+    file: str | None
+
+
+Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry
+
+
+def settings() -> Settings:
+    given: Settings = json.loads(_SETTINGS)
+    return given
+
+
+def path_for(extension: str) -> str:
+    return f"{_FOLDER}/{os.getpid()}.{extension}"
+
+
+def write(entry: Entry) -> None:
+    with open(path_for("journal"), "a", encoding="utf-8") as file:  # noqa: PTH123 (pathlib is slow to import)
+        file.write(json.dumps(entry) + "\n")
+
+
+# They are read once, since a program may clear its variables.
+_FOLDER, _SETTINGS = (os.environ.get(name, "") for name in ("WARPWATCH_RECORDING", "WARPWATCH_RECORDER"))

@@ -1,0 +1,102 @@
+"""Starts a recorded program with the tracer in its environment, and waits for it to end."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from warpwatch.worker.host.gpu import Gpu
+from warpwatch.worker.host.processes import POLL_S, outside_variables, supervised
+from warpwatch.worker.measure.launcher import ExitReason, Launcher, ProcessExit, log_tail
+from warpwatch.worker.measure.request import Command, Request
+from warpwatch.worker.record.results import CLOCKS_FILE
+from warpwatch.worker.record.tracer_library import build_tracer, find_cupti
+
+if TYPE_CHECKING:
+    from warpwatch.recorder.journal import Settings
+
+# How long a program that is asked to stop may take to do so.
+GRACE_S = 20.0
+
+
+@dataclass(frozen=True)
+class ProgramRunner:
+    request: Request
+    launcher: Launcher
+    gpu: Gpu
+
+    def run(self, command: Command, folder: Path, profiler: Sequence[str] = ()) -> ProcessExit:
+        """Leaves the recording in ``folder``. Under a ``profiler``, nothing is traced and nothing is shown."""
+        launcher, shown = self.launcher, None if profiler else self.request.show_output
+        variables = self._variables(folder, counting=bool(profiler))
+        argv = [*profiler, *map(self._in_copy, command.argv)]
+        with self._monitoring(folder), launcher.log.open("ab") as log:
+            logged_bytes = log.tell()
+            output: IO[bytes] | None = {"stdout": None, "stderr": sys.stderr.buffer, None: log}[shown]
+            with supervised(
+                argv, output, variables, launcher.cwd, launcher.locks, launcher.sandbox
+            ) as process:
+                while process.poll() is None and not launcher.stop.wait(POLL_S):
+                    pass
+                if was_stopped := process.returncode is None:
+                    with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                        os.killpg(process.pid, signal.SIGINT)
+                        process.wait(GRACE_S)
+        reason: ExitReason = "stopped" if was_stopped else "died" if process.returncode else "done"
+        return ProcessExit(reason, process.returncode, log_tail(launcher.log, logged_bytes))
+
+    def _in_copy(self, word: str) -> str:
+        """An absolute path into the working tree would have both sides of a gate run the same file."""
+        if not self.request.copy_of:
+            return word
+        original, copy = self.request.copy_of
+        return word.replace(f"{original}{os.sep}", f"{copy}{os.sep}")
+
+    def _variables(self, folder: Path, *, counting: bool) -> dict[str, str]:
+        request, runtime, interpreter = self.request, self.launcher.runtime, self.launcher.interpreter
+        variables = outside_variables(request.sandbox)
+        settings: Settings = {
+            "packages": request.packages,
+            "copy_of": [*map(str, request.copy_of)] if request.copy_of else None,
+            "counting": counting,
+        }
+        variables |= {"WARPWATCH_RECORDING": str(folder), "WARPWATCH_RECORDER": json.dumps(settings)}
+        path = [
+            runtime.recorder / "startup",
+            runtime.folder,
+            *request.import_roots,
+            variables.get("PYTHONPATH"),
+        ]
+        variables["PYTHONPATH"] = os.pathsep.join(str(entry) for entry in path if entry)
+        if request.sandbox:
+            # Its default is in the job's temporary folder, so every job would compile anew.
+            variables["TORCHINDUCTOR_CACHE_DIR"] = str(self.launcher.caches / "inductor")
+        # By hand, the command finds the Python that it always finds, unless the environment names another.
+        if request.sandbox or interpreter.python != sys.executable:
+            variables["PATH"] = (
+                f"{Path(interpreter.python).parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
+            )
+        if not counting and not self.gpu.absent:
+            tracer = str(build_tracer(runtime, self.launcher.stop))
+            variables |= dict.fromkeys(
+                ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "WARPWATCH_TRACER"), tracer
+            )
+            variables |= {"WARPWATCH_CUPTI": str(cupti)} if (cupti := find_cupti()) else {}
+        return variables
+
+    @contextlib.contextmanager
+    def _monitoring(self, folder: Path) -> Iterator[None]:
+        if self.gpu.uuid is None:
+            yield
+            return
+        command = [sys.executable, "-P", "-m", "warpwatch.recorder.monitor", self.gpu.uuid]
+        with (folder / CLOCKS_FILE).open("wb") as file, supervised(command, file, outside_variables()):
+            yield

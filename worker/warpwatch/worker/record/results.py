@@ -1,0 +1,192 @@
+"""Makes results of a recorded program's files: its steps and their kernels, and its timing calls."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from warpwatch.formats import Options, read_path
+from warpwatch.formats.base.builder import short_name
+from warpwatch.formats.traces.program import program_results
+from warpwatch.formats.traces.timeline import Activity, Resources
+from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.values import Scalar, params_key, storable_text
+from warpwatch.worker.record.clocks import ClockLog, read_clocks
+from warpwatch.worker.record.process_files import RecordedProcess, read_processes
+from warpwatch.worker.record.trace_files import NO_CUPTI
+
+if TYPE_CHECKING:
+    from warpwatch.recorder.journal import CaseEntry
+
+CLOCKS_FILE = "clocks"
+UNCHECKED = "Not checked: a recorded timing call has no reference."
+
+
+@dataclass
+class Recording:
+    results: list[Result] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    software: dict[str, str] = field(default_factory=dict)
+    machine: dict[str, Any] = field(default_factory=dict)
+    # The result of each timing call, by the NVTX range that the call has under Nsight Compute.
+    cases: dict[str, Result] = field(default_factory=dict)
+
+
+def read_recording(folder: Path, program: str) -> Recording:
+    """``program`` is the name that the results get."""
+    recording, log = Recording(), read_clocks(folder / CLOCKS_FILE)
+    # A trace is large, so each is read twice, and only one is held at a time.
+    working = [each.id for each in read_processes(folder) if each.trace.activities and not each.cases]
+    on_gpu, seen = len(list(folder.glob("*.trace"))), Counter[tuple[str, str, str]]()
+    for process in read_processes(folder):
+        trace, before = process.trace, len(recording.results)
+        place = f"rank {trace.rank}" if trace.rank is not None else ""
+        for number, entry in enumerate(process.cases):
+            result = _case_result(entry, process, program, place, seen)
+            result.clocks, flags = log.between(entry["start_ns"], entry["end_ns"], on_gpu)
+            result.flags += flags
+            recording.results.append(recording.cases.setdefault(f"{process.id}-{number}", result))
+        if not place and len(working) > 1 and process.id in working:
+            place = f"process {working.index(process.id) + 1}"
+        if not _add_own_profiles(recording, process, program, folder):
+            _add_steps(recording, process, program, place, log, on_gpu)
+        recording.notes += _trace_notes(process)
+        if len(recording.results) > before:
+            recording.software = process.software | recording.software
+            used = min(trace.activities, default=0)
+            recording.machine = recording.machine or next(iter(trace.devices[used:]), {})
+    recording.machine |= log.limits
+    recording.notes += filter(None, [log.absent])
+    return recording
+
+
+def _add_steps(
+    recording: Recording, process: RecordedProcess, program: str, place: str, log: ClockLog, on_gpu: int
+) -> None:
+    trace = process.trace
+    # What a benchmark script launches between its timing calls only prepares them.
+    last_call = max(
+        (max(each["end_ns"], *(end for _, end in each["calls"]), 0) for each in process.cases), default=0
+    )
+    binaries: dict[str, dict[str, Any]] = {}
+
+    @functools.cache
+    def with_binary(name: str, launched: Resources) -> Resources:
+        if (fields := process.triton_kernel(name, launched)) is None:
+            return launched
+        binaries[fields["binary_hash"]] = fields
+        return launched._replace(binary_hash=fields["binary_hash"])
+
+    for device, activities in sorted(trace.activities.items()):
+        later = [
+            each._replace(resources=with_binary(each.name, each.resources))
+            for each in activities
+            if each.launched_ns > last_call - trace.origin_ns
+        ]
+        where = ", ".join(filter(None, [place, f"GPU {device}" * (len(trace.activities) > 1)]))
+        traced = program_results(later, trace.ranges, program, where, only_steps=bool(process.cases))
+        start_ns, end_ns = (trace.origin_ns + each for each in traced.span_ns)
+        clocks, flags = log.between(start_ns, end_ns, on_gpu) if device == 0 else (None, [])
+        for result in traced.results:
+            result.clocks, result.flags = clocks, list(flags)
+            result.kernels = [
+                _with_code(each, binaries.get(each.binary_hash or "")) for each in result.kernels
+            ]
+        recording.results += traced.results
+        recording.notes += traced.notes
+
+
+def _with_code(traced: Kernel, fields: dict[str, Any] | None) -> Kernel:
+    """Triton's description comes first, because a trace rounds some of the resources."""
+    return Kernel.model_validate({**dict(traced), **fields, "name": traced.name}) if fields else traced
+
+
+def _case_result(
+    entry: CaseEntry, process: RecordedProcess, program: str, place: str, seen: Counter[tuple[str, str, str]]
+) -> Result:
+    name, params = entry["name"], dict[str, Scalar]()
+    benchmark = f"{program}: {name['function']}" if name["function"] else program
+    if name["test"]:
+        test, _, test_id = name["test"].partition("[")
+        file, _, function = test.partition("::")
+        benchmark = f"{PurePosixPath(file).with_suffix('')}: {function}"
+        params = {"test_id": test_id.removesuffix("]")} if test_id else {}
+    params |= name["params"] | ({"rank": process.trace.rank} if place else {})
+    params = {
+        _name(axis): _name(value) if isinstance(value, str) else value for axis, value in params.items()
+    }
+    benchmark, provider = _name(benchmark), _name(name["provider"])
+    # Calls that nothing tells apart may time different work, so they are numbered and not pooled.
+    seen[key := (benchmark, params_key(params), provider)] += 1
+    fields = {"benchmark": benchmark, "params": params, "method": entry["method"], "cache": entry["cache"]}
+    fields["provider"] = provider if seen[key] == 1 else _name(f"{provider} #{seen[key]}")
+    if entry["error"]:
+        return Result.model_validate(fields | {"status": "error", "message": storable_text(entry["error"])})
+    measured = {"samples_ns": entry["samples_ns"], "flags": ["unchecked"], "notes": [UNCHECKED]}
+    return Result.model_validate(fields | measured | {"kernels": list(_kernels_of(entry, process))})
+
+
+def _name(text: str) -> str:
+    return short_name(storable_text(text)) or "default"
+
+
+def _kernels_of(entry: CaseEntry, process: RecordedProcess) -> Iterator[Kernel]:
+    """Describes the kernels of one call, in launch order, from the calls that were traced."""
+    trace, groups = process.trace, defaultdict[tuple[str, Resources], list[list[Activity]]](list)
+    for start_ns, end_ns in entry["calls"]:
+        call = defaultdict(list)
+        for each in trace.launched_between(start_ns, end_ns):
+            call[each.name, each.resources].append(each)
+        for key, launches in call.items():
+            groups[key].append(launches)
+    for (name, launched), calls in groups.items():
+        if launched.grid:
+            kernel = launched.kernel(name)
+            kernel.launches = round(median(map(len, calls)))
+            yield _with_code(kernel, process.triton_kernel(name, launched, entry["triton_keys"]))
+
+
+def _add_own_profiles(recording: Recording, process: RecordedProcess, program: str, folder: Path) -> bool:
+    """Reads what the program's own profiler saved, and says whether there was any."""
+    saved = [each for each in process.profilers if each["file"]]
+    # PyTorch's profiler saves the same steps again in each cycle of its schedule.
+    for entry in saved[-1:] if saved and saved[-1]["profiler"] != "Proton" else saved:
+        try:
+            # Only its name is trusted, since the worker may open more than a job may.
+            file = folder / Path(entry["file"] or "").name
+            runs = [] if file.is_symlink() else read_path(file, Options(benchmark=program))
+        except WarpwatchError as error:
+            recording.notes.append(f"What {entry['profiler']} saved could not be read: {error}")
+            continue
+        number = f" {saved.index(entry) + 1}" * (entry["profiler"] == "Proton" and len(saved) > 1)
+        for result in (result for run in runs for result in run.results):
+            if result.method is None:
+                result.method, result.params = "trace", {"program": _name(program + number), **result.params}
+            recording.results.append(result)
+        recording.notes.append(f"The program ran {entry['profiler']}, so its figures are from that.")
+    if process.profilers and not saved:
+        recording.notes.append(f"Tracing ended when the program started {process.profilers[0]['profiler']}.")
+    return bool(saved)
+
+
+def _trace_notes(process: RecordedProcess) -> Sequence[str]:
+    trace, notes = process.trace, []
+    if trace.error == NO_CUPTI:
+        notes.append(
+            "Nothing was traced, because CUPTI was not found. Install the CUDA toolkit, or set CUDA_HOME."
+        )
+    elif trace.error:
+        notes.append(
+            f"Nothing was traced, because CUPTI failed with error {trace.error}. Is another profiler attached?"
+        )
+    if trace.dropped:
+        notes.append(f"CUPTI lost {trace.dropped:,} records, so some launches are missing.")
+    if trace.overflowed:
+        notes.append(f"Only the last {sum(map(len, trace.activities.values())):,} launches were kept.")
+    return notes
