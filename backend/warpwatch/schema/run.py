@@ -295,6 +295,11 @@ class Result(Document):
         return median(self.samples_ns) if self.status == "ok" and self.samples_ns else None
 
     @property
+    def is_traced(self) -> bool:
+        """Whether it is a step or a kernel of a whole program, and not a case of a benchmark."""
+        return self.step is not None or (self.method == "trace" and self.cache is None)
+
+    @property
     def series_key(self) -> tuple[str | None, ...]:
         """What tells this result's series from the others of its run."""
         return self.benchmark, params_key(self.params), self.provider, self.method, self.cache, self.target
@@ -313,10 +318,11 @@ class Selection(Document):
     benchmarks: Annotated[list[Text], Field(max_length=1000, description="Names or tags.")] = []
     providers: Annotated[list[Text], Field(max_length=1000)] = []
     quick: bool = False
+    command: Annotated[Text | None, Field(description="What followed `warpwatch record --`.")] = None
 
     @property
     def is_narrowed(self) -> bool:
-        """Paths do not count, since they usually name the whole suite."""
+        """Paths and a command do not count, since they usually name the whole suite."""
         return bool(self.expression or self.benchmarks or self.providers or self.quick)
 
     def covers(self, other: "Selection", benchmark: str | None = None, provider: str | None = None) -> bool:
@@ -327,6 +333,7 @@ class Selection(Document):
             _includes(files, other_files)
             and _includes(self.providers, [provider] if provider else other.providers)
             and (_includes(self.benchmarks, other.benchmarks) or benchmark in self.benchmarks)
+            and self.command in (None, other.command)
             and self.expression in (None, other.expression)
             and self.quick <= other.quick
         )

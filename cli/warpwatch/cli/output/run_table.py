@@ -8,6 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from warpwatch.analysis.series.rates import COMPUTE_INTENSITY, gbps, tflops
+from warpwatch.cli.output.kernel_shares import print_shares
+from warpwatch.formats.summary import kernel_shares, step_times
 from warpwatch.cli.output.terminal import console, printable
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.schema.values import params_label
@@ -27,7 +29,12 @@ def print_summary(run: Run) -> None:
         copy, matmul = _figure(run.ceilings.copy_gbps), _figure(run.ceilings.matmul_tflops)
         out.print(f"Measured peaks: copy {copy} GB/s, matmul {matmul} TFLOPS")
     by_benchmark = defaultdict(list)
-    for result in run.results:
+    # A program's kernels, often hundreds, are ranked by their share and get no table each.
+    traced = [each for each in run.results if each.is_traced]
+    for step, results in _by_step(traced).items():
+        if step or len(results) == len(traced):
+            print_shares(out, step_times(results), kernel_shares(results))
+    for result in (each for each in run.results if not each.is_traced):
         by_benchmark[result.benchmark].append(result)
     for benchmark, results in by_benchmark.items():
         out.print(_table(benchmark, results, out))
@@ -43,6 +50,13 @@ def print_summary(run: Run) -> None:
         ", ".join(f"{count} {status}" for status, count in counts.items())
         + "; stopped early" * run.interrupted
     )
+
+
+def _by_step(results: list[Result]) -> dict[str, list[Result]]:
+    steps = defaultdict(list)
+    for result in results:
+        steps[result.step.name if result.step else ""].append(result)
+    return steps
 
 
 def _table(benchmark: str, results: list[Result], out: Console) -> Table:

@@ -21,7 +21,7 @@ Fields = dict[str, Any]
 def profiled(context: PassContext, label: str) -> Iterator[Fields]:
     """Yields the fields of the result, which are there on leaving."""
     fields: Fields = {}
-    profiler = _traced(fields) if context.plan.get("traced") else _in_range(label)
+    profiler = _traced(fields) if context.plan.get("traced") else in_range(label)
     context.machine.synchronize()
     with context.launches.recording() as kernels, profiler:
         yield fields
@@ -30,7 +30,7 @@ def profiled(context: PassContext, label: str) -> Iterator[Fields]:
 
 
 @contextlib.contextmanager
-def _in_range(label: str) -> Iterator[None]:
+def in_range(label: str) -> Iterator[None]:
     torch.cuda.profiler.start()
     # A range with a start and an end covers every thread, and autograd launches from one of its own.
     span = torch.cuda.nvtx.range_start(label)

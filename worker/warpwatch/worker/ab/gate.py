@@ -38,17 +38,20 @@ class Gate:
 
     def judge(self, request: Request) -> tuple[Comparison, dict[SideName, list[Run]]]:
         """Returns the comparison and each side's runs. Raises StoppedError if it is stopped midway."""
-        if not request.paths:
+        if not request.paths and not request.commands:
             raise WarpwatchError("--against needs your benchmarks: name them, or set the project's `suite`")
-        if not (checkout := Checkout.around(request.paths[0]) or Checkout.around(Path.cwd())):
-            raise WarpwatchError(f"--against needs a git repository, and {request.paths[0]} is not in one")
+        place = request.paths[0] if request.paths else request.cwd or Path.cwd()
+        if not (checkout := Checkout.around(place) or Checkout.around(Path.cwd())):
+            raise WarpwatchError(f"--against needs a git repository, and {place} is not in one")
         project = self.preparer.config.projects.get(request.project, Project())
         with _temporary_folder() as folder:
             trees = Worktrees.create(checkout, self.ref, folder, self.preparer.home, bool(project.build))
             if self.only_changed:
-                request = replace(request, paths=self._affected_files(trees, request.paths))
+                request = self._affected(trees, request)
+            if request.commands:
+                trees.link_ignored(bool(project.build))
             commit = request.commit or checkout.commit(project.branch, [])
-            base, head = trees.requests(replace(request, commit=commit, ceilings=False))
+            base, head = trees.requests(replace(request, commit=commit, ceilings=False, show_output=None))
             interpreter = self.preparer.interpreter(request, self.environment)
             with trees.original_paths_in_errors():
                 sides: dict[SideName, Prepared] = {
@@ -67,6 +70,17 @@ class Gate:
         comparison.baseline = f"The base is {self.ref}. Both sides were measured here, interleaved."
         comparison.notes += [*trees.notes, *interpreter.notes]
         return comparison, interleaver.runs
+
+    def _affected(self, trees: Worktrees, request: Request) -> Request:
+        """Any file can affect a recorded command, so each is run unless nothing has changed at all."""
+        if not request.commands or not trees.changed():
+            if not request.paths:
+                raise NothingToMeasure(f"Nothing has changed since {self.ref}.")
+            return replace(request, paths=self._affected_files(trees, request.paths))
+        try:
+            return replace(request, paths=request.paths and self._affected_files(trees, request.paths))
+        except NothingToMeasure:
+            return replace(request, paths=[])
 
     def _affected_files(self, trees: Worktrees, paths: list[Path]) -> list[Path]:
         files, total = trees.affected_benchmarks(paths)

@@ -58,6 +58,13 @@ class Worktrees:
             )
         return trees
 
+    def link_ignored(self, will_build: bool) -> None:
+        """A program may need what git ignores, such as data and weights. Both sides get links to it."""
+        for name in export.ignored_data(self.root, will_build):
+            for link in (self.base / name, self.head / name):
+                if link.parent.is_dir() and not os.path.lexists(link):
+                    link.symlink_to(self.root / name)
+
     def changed(self) -> list[str]:
         """Lists the files that differ. An untracked file counts only if it is a Python file."""
         added = [
@@ -101,7 +108,11 @@ class Worktrees:
         inside = [each for path in request.paths if (each := self._relative(path))]
         if ignored := [str(each) for each in inside if not (self.head / each).exists()]:
             raise WarpwatchError(f"git ignores {short_list(ignored)}, so neither side has it")
-        if not any(map(self.exists_in_base, request.paths)):
+        scripts = (self._relative(Path(word)) for each in request.commands for word in each.argv if word.endswith(".py"))
+        if new := [str(each) for each in scripts if each and str(each) in self.head_files - self.base_files]:
+            export.copy_files(self.head, new, self.base)
+            self.notes.append(f"The base has no {short_list(new)}, and took the working tree's.")
+        if request.paths and not any(map(self.exists_in_base, request.paths)):
             # A project's first benchmark is not committed yet, but it can still measure the old kernels.
             suite = [
                 name for name in self.head_files if any(Path(name).is_relative_to(each) for each in inside)
@@ -125,7 +136,7 @@ class Worktrees:
             ) from None
 
     def _request(self, request: Request, side: Path) -> Request:
-        here = self._in_copy(Path.cwd(), side)
+        here = self._in_copy(request.cwd or Path.cwd(), side)
         return replace(
             request,
             paths=[moved for path in request.paths if (moved := self._in_copy(path, side)).exists()],

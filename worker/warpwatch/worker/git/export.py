@@ -10,6 +10,7 @@ from warpwatch.worker.git import command as git
 from warpwatch.worker.host.credentials import redacted
 
 _SUBMODULE = "160000"
+_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 _BUILT = (".py", ".so", ".cubin", ".ptx")
 # Larger files, such as checkpoints and data sets, are linked and not copied.
 _LARGEST_COPY_BYTES = 2**26
@@ -78,8 +79,15 @@ def untracked_files(root: Path, home: Path) -> list[str]:
 
 def built_files(root: Path) -> Iterator[str]:
     """Finds ignored code among the tracked files, such as an extension that was built in place."""
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return (name for name in git.entries(root, *listing) if name.endswith(_BUILT) and _is_file(root / name))
+    return (name for name in git.entries(root, *_IGNORED) if name.endswith(_BUILT) and _is_file(root / name))
+
+
+def ignored_data(root: Path, will_build: bool) -> Iterator[str]:
+    """Finds the other ignored files and folders. What a build or Python would write to is left out."""
+    for path in map(Path, git.entries(root, *_IGNORED)):
+        is_build = path.name in ("build", "dist") or path.name.endswith((".egg-info", *_BUILT))
+        if path.name != "__pycache__" and not (will_build and is_build):
+            yield str(path)
 
 
 def copy_files(root: Path, names: list[str], folder: Path) -> None:

@@ -43,18 +43,21 @@ def outside_variables(sandbox: Sandbox | None = None) -> dict[str, str]:
 @contextlib.contextmanager
 def supervised(
     command: Sequence[str],
-    output: IO[bytes],
+    output: IO[bytes] | None,
     variables: Mapping[str, str],
     cwd: Path | None = None,
     locks: Sequence[int] = (),
     sandbox: Sandbox | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Starts a program, and kills its process group when the block ends. ``locks`` stay held until then."""
+    """Starts a program, and kills its process group when the block ends. ``locks`` stay held until then.
+
+    With no ``output``, the program has this process's own input and output.
+    """
     with guard(locks) as watch:
         try:
             process = subprocess.Popen(
                 sandbox.confined(command) if sandbox else command,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if output else None,
                 stdout=output,
                 stderr=output,
                 env=variables,

@@ -141,7 +141,7 @@ class Launcher:
             reason = self._read_events(started.process, started.events, on_event, timeout_s)
             if wrapper and reason in ("done", "restart"):
                 self._wait_for_wrapper(started.process, timeout_s)
-        return ProcessExit(reason, started.process.returncode, _log_tail(started.log, logged_bytes))
+        return ProcessExit(reason, started.process.returncode, log_tail(started.log, logged_bytes))
 
     def start_ahead(self, device: str) -> StartedProcess:
         """Starts a process that does its imports, and then waits for a plan. The caller must close it."""
@@ -209,7 +209,7 @@ def _plan_file(scratch: Path, plan: Plan, checkpoint: Checkpoint) -> bytes:
     return json.dumps(process_plan).encode()
 
 
-def _log_tail(log: Path, start: int) -> str:
+def log_tail(log: Path, start: int) -> str:
     with log.open("rb") as file:
         file.seek(max(start, log.stat().st_size - 16_000))
         text = file.read().decode(errors="replace")

@@ -77,7 +77,7 @@ def _record_crash(
 ) -> None:
     """Records a failure for whatever the process was working on, so that the next one skips it."""
     hung = ended.reason == "hung"
-    how = f"did not respond for {timeout_s:g} s and was ended" if hung else _describe_exit(ended.returncode)
+    how = f"did not respond for {timeout_s:g} s and was ended" if hung else describe_exit(ended.returncode)
     if step is None:
         raise WarpwatchError(f"the measuring process {how} before its first benchmark:\n{ended.output}")
     key, provider, case = step["case"], step["provider"], partial.cases[step["case"]]
@@ -95,7 +95,7 @@ def _record_crash(
     partial.record(key, culprit, {"status": "timeout" if hung else "error", "message": message})
 
 
-def _describe_exit(returncode: int) -> str:
+def describe_exit(returncode: int) -> str:
     if returncode >= 0:
         return f"exited with status {returncode}"
     return f"was ended by signal {-returncode} ({signal.strsignal(-returncode)})"

@@ -12,6 +12,7 @@ from warpwatch.worker.git.mirror import Mirror
 from warpwatch.worker.host.credentials import redacted
 from warpwatch.worker.host.sandbox import Sandbox, why_unfit_for_strangers
 from warpwatch.worker.measure.request import Request
+from warpwatch.worker.record.commands import configured_commands
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Workspace:
         A project without a repository has no commit. Its suite is in the folder where the worker started.
         """
         project = self.project
-        request = replace(request, log=self.log, timeout_s=project.timeout_s)
+        request = replace(request, log=self.log, timeout_s=project.timeout_s, commands=configured_commands(project))
         root = suite_root = self.folder / side / "checkout" if sha else Path.cwd()
         request = replace(request, sandbox=self._sandbox_for(sha, root))
         if sha:
