@@ -1,8 +1,11 @@
 """Plants a spill in one of 16 commits, queues only the first and the last, and waits for an alert to name it.
 
-python benchmarks/bisection.py FOLDER
+python benchmarks/bisection.py FOLDER [--recorded]
 It starts its own Redis, server and worker, and leaves each run in FOLDER, labelled as planted. With no GPU,
 the planted commit slows the torch provider instead.
+
+With --recorded, the project records benchmarks/programs/llama.py decoding, and needs no Redis. The planted
+commit gives one of its kernels 10% more work.
 """
 
 import shutil
@@ -54,20 +57,31 @@ def normalise(N, device):
 '''
 
 
-def main(scratch, folder):
+def files_at(number, recorded):
+    is_slow = number >= GUILTY
+    if not recorded:
+        return {"suite.py": f"# Note {number}\n" + SUITE.format(warps=2 if is_slow else 16)}
+    program = Path(__file__).with_name("programs").joinpath("llama.py").read_text()
+    return {
+        "llama.py": program.replace("ROUNDS = 200", f"ROUNDS = {220 if is_slow else 200}  # Note {number}")
+    }
+
+
+def main(scratch, folder, recorded):
     has_gpu = not find_gpu().absent
+    measured = (
+        'counters = false\nrecord.decode = "python llama.py decode"' if recorded else 'suite = "suite.py"'
+    )
     with Fleet(scratch, f"sqlite:///{scratch}/bisection.db", shutil.which("redis-server")) as fleet:
-        (scratch / "warpwatch.toml").write_text(
-            '[projects.kernels]\nrepository = "repository"\nsuite = "suite.py"'
-        )
+        (scratch / "warpwatch.toml").write_text(f'[projects.kernels]\nrepository = "repository"\n{measured}')
         commits = [
             fleet.repository.commit(
-                "Give each row two warps" if number == GUILTY else f"Reword note {number}",
-                {"suite.py": f"# Note {number}\n" + SUITE.format(warps=16 if number < GUILTY else 2)},
+                "Change the kernel" if number == GUILTY else f"Reword note {number}",
+                files_at(number, recorded),
             )
             for number in range(COMMITS)
         ]
-        fleet.start_redis()
+        fleet.do_without_redis() if recorded else fleet.start_redis()
         fleet.start_server()
         fleet.start_worker("gpu-0", "auto", OMP_NUM_THREADS="1")
         started, client = time.monotonic(), fleet.client
@@ -91,12 +105,15 @@ def main(scratch, folder):
     print(f"{alert.title}\n{alert.conclusion}\n{change_line(alert.lead, 6)}")
     print(f"{time.monotonic() - started:.0f} s, on {runs[0].machine.device}")
     checks = {
-        "both ends were measured through Redis and Celery": len(runs) == 2
-        and "Connected to Redis" in fleet.log("gpu-0"),
+        "both ends were measured": len(runs) == 2,
         "the points are in git's order": places == sorted(places) and {0, COMMITS - 1} <= set(places),
         "the commit is named": (alert.lead.commit, alert.lead.commits) == (commits[GUILTY], 1),
     }
-    if has_gpu:
+    if recorded:
+        checks["the kernel is named"] = "squash_kernel" in change_line(alert.lead, 6)
+    else:
+        checks["the jobs went through Redis and Celery"] = "Connected to Redis" in fleet.log("gpu-0")
+    if has_gpu and not recorded:
         checks["both ends have counters"] = all(
             each.kernels[0].counters for run in runs for each in run.results
         )
@@ -107,7 +124,7 @@ def main(scratch, folder):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--recorded"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as temporary:
-        sys.exit(main(Path(temporary), Path(sys.argv[1])))
+        sys.exit(main(Path(temporary), Path(sys.argv[1]), len(sys.argv) > 2))

@@ -62,3 +62,23 @@ def test_it_finds_the_real_folder_of_a_library_with_a_harness_of_its_own(workspa
     workspace.write("src/tune.py", "print(do_bench(f))")
     monkeypatch.chdir(workspace.folder)
     assert 'suite = "benchmark"\n' in init("--dry-run")
+
+
+def test_it_proposes_the_commands_that_time_something_or_run_a_model(workspace, monkeypatch):
+    subprocess.run(["git", "init", "-q"], cwd=workspace.folder, check=True)
+    workspace.write("bench/utils.py", "def run(f):\n    return do_bench(f)")
+    workspace.write("bench/rms norm.py", "from utils import run\nif __name__ == '__main__':\n    run(f)")
+    workspace.write("tests/test_speed.py", "def test_add():\n    do_bench(f)")
+    workspace.write("train.py", "import torch\nfor batch in data:\n    step(batch)")
+    workspace.write("setup.py", "if __name__ == '__main__':\n    setup()")
+    monkeypatch.chdir(workspace.folder)
+    assert "warpwatch record -- python 'bench/rms norm.py'" in init("--project", "ours")
+    file = workspace.folder / "warpwatch.toml"
+    file.write_text(file.read_text().replace('\n# "', '\n"'))
+    project = load_config(None).projects["ours"]
+    assert project.suite is None
+    assert project.record == {
+        "bench/rms norm": "python 'bench/rms norm.py'",
+        "tests/test_speed": "pytest tests/test_speed.py",
+        "train": "python train.py",
+    }

@@ -44,6 +44,7 @@ def of_function(function: Callable[[], object]) -> CaseName:
     while isinstance(function, functools.partial):
         given += [*function.args, *function.keywords.values()]
         function = function.func
+    given += [getattr(function, "__self__", None)]
     return _name(_called_name(function), [function, *given], getattr(function, "__qualname__", ""))
 
 
@@ -68,7 +69,7 @@ def own_files() -> Iterator[str]:
 
 
 def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
-    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
+    test, _, test_id = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0].partition("[")
     frames, params, provider = list(_own_frames()), dict[str, Scalar](), None
     for frame in frames:
         own: dict[str, Scalar] = {}
@@ -80,13 +81,27 @@ def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
         # An outer function passes the same values on, under names of its own.
         known = [provider, *params.values()]
         params |= {axis: value for axis, value in own.items() if repr(value) not in map(repr, known)}
-    params = dict(list(params.items())[:MOST_PARAMS])
+    params = dict(list(params.items())[:MOST_PARAMS]) | {"test_id": test_id.removesuffix("]")}
+    params = _without_repeats(params, provider)
     if shapes := list(dict.fromkeys(_shapes(used, set(), 4)))[:MOST_SHAPES]:
         params["inputs"] = ", ".join(shapes)
     # The function that made the closure says more than a shared harness does.
     around = [frame.f_code.co_name for frame in frames if frame.f_code.co_name.isidentifier()]
     function = qualified.partition(".<locals>")[0] if "<locals>" in qualified else next(iter(around), None)
-    return {"test": test, "function": function, "params": params, "provider": provider or called}
+    return {"test": test or None, "function": function, "params": params, "provider": provider or called}
+
+
+def _without_repeats(params: dict[str, Scalar], provider: str | None) -> dict[str, Scalar]:
+    """A title or a test's id often repeats other values. With the provider in it, no case would have two."""
+    kept = dict(params)
+    for axis in [axis for axis in params if re.fullmatch(r"test_id|title|label|desc(ription)?", axis)]:
+        others = {name: value for name, value in kept.items() if name != axis}
+        # For a value that it cannot print, pytest writes the argument's name and a position.
+        words = [*(re.escape(str(each)) for each in (provider, *others.values()) if each is not None)]
+        words += [rf"{re.escape(name)}\d+" for name in others]
+        repeated = rf"(?<![^-\s,])({'|'.join(words) or '$^'})(?![^-\s,])[-\s,]*"
+        kept[axis] = re.sub(repeated, "", str(params[axis])).strip("- ,")
+    return {axis: value for axis, value in kept.items() if value != ""}
 
 
 def _own_frames() -> Iterator[FrameType]:

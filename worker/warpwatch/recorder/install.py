@@ -1,4 +1,4 @@
-"""Prepares a recorded Python process, by hooking each library of interest once the program has imported it."""
+"""Prepares a recorded Python process, by hooking each library once the program has imported it."""
 
 from __future__ import annotations
 
@@ -15,15 +15,14 @@ from warpwatch.recorder import journal
 
 # For each module, the functions of this package that hook it.
 HOOKS = {
-    "torch": ["software.note_versions", "install.finish_at_exit"],
-    "triton": ["software.note_versions", "triton_kernels.hook_triton", "install.finish_at_exit"],
+    "torch": ["software.note_versions"],
+    "triton": ["software.note_versions", "triton_kernels.hook_triton"],
     "triton.testing": ["timing_calls.hook_do_bench"],
     "torch.utils.benchmark.utils.timer": ["timing_calls.hook_torch_timer"],
     "flashinfer.testing.utils": ["timing_calls.hook_flashinfer"],
     "torch.autograd.profiler": ["own_profilers.hook_torch_profiler"],
     "triton.profiler.profile": ["own_profilers.hook_proton"],
 }
-_finishes_in: int | None = None
 
 
 def install() -> None:
@@ -34,6 +33,8 @@ def install() -> None:
 
         Redirect(*map(Path, copy_of)).install()
     sys.meta_path.insert(0, _AfterImport())
+    atexit.register(_finish)
+    os._exit = _finishing_first(os._exit)  # type: ignore[assignment]
 
 
 class _AfterImport:
@@ -70,14 +71,6 @@ class _HookingLoader:
         for hook in HOOKS[module.__name__]:
             file, function = hook.split(".")
             getattr(importlib.import_module(f"{__package__}.{file}"), function)(module)
-
-
-def finish_at_exit(_: ModuleType) -> None:
-    global _finishes_in
-    if _finishes_in is None:
-        _finishes_in = os.getpid()
-        atexit.register(_finish)
-        os._exit = _finishing_first(os._exit)  # type: ignore[assignment]
 
 
 def _finishing_first(leave: Callable[[int], None]) -> Callable[[int], None]:

@@ -46,6 +46,7 @@ class CaseEntry(TypedDict):
     end_ns: int
     calls: list[tuple[int, int]]
     triton_keys: list[str]
+    nvtx_range: str
 
 
 class KernelEntry(TypedDict):

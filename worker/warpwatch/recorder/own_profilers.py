@@ -10,6 +10,7 @@ import inspect
 import itertools
 import os
 import shutil
+from pathlib import Path
 from typing import Any
 
 from warpwatch.recorder import journal, tracer
@@ -42,11 +43,11 @@ def hook_proton(module: Any) -> None:
 
     @functools.wraps(start)
     def start_session(*args: Any, **kwargs: Any) -> Any:
-        # Proton brings a copy of CUPTI of its own.
-        give_way(PROTON, detach=True)
+        give_way(PROTON)
+        _share_cupti()
         name = inspect.signature(start).bind(*args, **kwargs).arguments.get("name")
         if (session := start(*args, **kwargs)) is not None:
-            unsaved[session] = os.path.abspath(f"{name or module.DEFAULT_PROFILE_NAME}.hatchet")  # noqa: PTH100
+            unsaved[session] = str(Path(f"{name or module.DEFAULT_PROFILE_NAME}.hatchet").absolute())
         return session
 
     @functools.wraps(finalize)
@@ -59,13 +60,22 @@ def hook_proton(module: Any) -> None:
     module.start, module.finalize = start_session, finalize_session
 
 
-def give_way(profiler: str, *, detach: bool = False) -> None:
+@functools.cache
+def _share_cupti() -> None:
+    """Proton brings a copy of CUPTI of its own, which the driver refuses once another has been attached."""
+    if attached := tracer.cupti_file():
+        (folder := Path(journal.path_for("cupti"))).mkdir()
+        (folder / "libcupti.so").symlink_to(Path(attached).resolve())
+        os.environ["TRITON_CUPTI_LIB_PATH"] = str(folder)
+
+
+def give_way(profiler: str) -> None:
     if tracer.is_tracing():
-        tracer.stop(detach=detach)
+        tracer.stop()
         journal.write({"entry": "profiler", "profiler": profiler, "file": None})
 
 
 def _keep(profiler: str, path: str) -> None:
-    if os.path.isfile(path):  # noqa: PTH113
+    if Path(path).is_file():
         copy = shutil.copyfile(path, journal.path_for(f"{next(_numbers)}.profile"))
         journal.write({"entry": "profiler", "profiler": profiler, "file": copy})

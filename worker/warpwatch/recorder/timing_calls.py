@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from warpwatch.bench.collect.timing_calls import Timed, is_tuning, take_over
@@ -90,7 +90,7 @@ def hook_flashinfer(module: Any) -> None:
             method = "graph" if given.get("use_cuda_graph") or name.endswith("cudagraph") else "events"
             if given.get("enable_cupti") or name.endswith("cupti"):
                 method = "trace"
-                give_way("FlashInfer's use of CUPTI", detach=True)
+                give_way("FlashInfer's use of CUPTI")
             # Its graphs are cold only if it was given tensors to rotate.
             is_cold = given.get("cold_l2_cache", True) if given.get("l2_flush") is None else given["l2_flush"]
             is_cold = is_cold and (method != "graph" or call.args or call.keywords)
@@ -120,14 +120,16 @@ def _recording(case: _Case) -> Iterator[None]:
         "entry": "case",
         "name": case.name,
         "method": case.method,
-        "cache": case.cache,  # type: ignore[typeddict-item]
+        "cache": case.cache,
         "samples_ns": [],
         "error": None,
         "start_ns": time.time_ns(),
+        "end_ns": 0,
         "calls": [],
         "triton_keys": [],
+        "nvtx_range": f"warpwatch-{next(_numbers)}",
     }
-    _is_timing, number = True, next(_numbers)
+    _is_timing = True
     try:
         with tracer.paused():
             yield
@@ -137,14 +139,21 @@ def _recording(case: _Case) -> Iterator[None]:
     finally:
         entry["end_ns"] = time.time_ns()
         if samples_ns := [max(round(each, 2), 1.0) for each in case.samples_ns if math.isfinite(each)]:
-            entry["samples_ns"] = samples_ns[:: math.ceil(len(samples_ns) / MOST_SAMPLES)]
+            entry["samples_ns"] = _thinned(samples_ns)
             if case.call and tracer.is_tracing():
                 _trace_calls(case.call, case.cache, entry)
             elif case.call and journal.settings()["counting"]:
-                _count(case.call, number)
+                _count(case.call, entry["nvtx_range"])
         _is_timing = False
         if entry["samples_ns"] or entry["error"]:
             journal.write(entry)
+
+
+def _thinned(samples: list[float]) -> list[float]:
+    """Keeps evenly spaced quantiles of many samples, so that the median stays the script's own."""
+    if len(samples) <= MOST_SAMPLES:
+        return samples
+    return quantiles(samples, n=MOST_SAMPLES, method="inclusive")
 
 
 def _trace_calls(call: Callable[[], object], cache: str, entry: journal.CaseEntry) -> None:
@@ -166,9 +175,9 @@ def _trace_calls(call: Callable[[], object], cache: str, entry: journal.CaseEntr
     entry["triton_keys"] = sorted(keys)
 
 
-def _count(call: Callable[[], object], number: int) -> None:
+def _count(call: Callable[[], object], label: str) -> None:
     from warpwatch.bench.passes.profilers import in_range
 
-    with contextlib.suppress(Exception), in_range(f"warpwatch-{number}"):
+    with contextlib.suppress(Exception), in_range(label):
         call()
         tracer.synchronize()

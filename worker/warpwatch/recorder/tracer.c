@@ -181,7 +181,6 @@ static int set_tracing(int on) {
   int error = CALL(cupti, switch_name, KERNEL);
   const int others[] = {MEMCPY, MEMSET, PEER_MEMCPY, MARKER};
   for (int index = 0; index < 4; index++) CALL(cupti, switch_name, others[index]);
-  if (getenv("NOAPI")) return error;
   trace_launches(DRIVER_DOMAIN, "cuptiActivityEnableDriverApi", on);
   trace_launches(RUNTIME_DOMAIN, "cuptiActivityEnableRuntimeApi", on);
   return error;
@@ -243,15 +242,19 @@ void warpwatch_pause(int paused) {
   pthread_mutex_unlock(&control);
 }
 
-// With `detach`, CUPTI lets go of the driver, so that another copy of it can take over.
-void warpwatch_stop(int detach) {
+// The file of the CUPTI that holds the driver, if any. It goes on holding it after tracing has stopped.
+const char *warpwatch_cupti_file(void) {
+  Dl_info found;
+  return cupti && dladdr(dlsym(cupti, "cuptiActivityEnable"), &found) ? found.dli_fname : NULL;
+}
+
+void warpwatch_stop(void) {
   if (owner && owner != getpid()) return;
   pthread_mutex_lock(&control);
   if (is_attached()) {
     describe_devices();
     CALL(cupti, "cuptiActivityFlushAll", FLUSH_FORCED);
     if (!is_paused) set_tracing(0);
-    if (detach) CALL(cupti, "cuptiFinalize", 0);
   }
   is_stopped = 1;
   pthread_mutex_unlock(&control);
@@ -260,7 +263,10 @@ void warpwatch_stop(int detach) {
 static void flush_at_exit(void) {
   if (owner != getpid()) return;
   pthread_mutex_lock(&control);
-  if (is_attached()) CALL(cupti, "cuptiActivityFlushAll", FLUSH_FORCED);
+  if (is_attached()) {
+    describe_devices();
+    CALL(cupti, "cuptiActivityFlushAll", FLUSH_FORCED);
+  }
   is_stopped = 1;
   pthread_mutex_unlock(&control);
 }

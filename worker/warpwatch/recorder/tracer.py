@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 _LIBRARY = os.environ.get("WARPWATCH_TRACER")
-_pauses = 0
+_pauses, _is_stopped = 0, False
 
 
 def synchronize() -> None:
@@ -20,7 +20,7 @@ def synchronize() -> None:
 
 
 def is_tracing() -> bool:
-    return _LIBRARY is not None
+    return _LIBRARY is not None and not _is_stopped
 
 
 @contextlib.contextmanager
@@ -36,16 +36,25 @@ def paused() -> Iterator[None]:
         _call("warpwatch_pause", _pauses > 0)
 
 
-def stop(*, detach: bool = False) -> None:
-    """Ends tracing for good. With ``detach``, another copy of CUPTI can take over."""
-    global _LIBRARY
+def stop() -> None:
+    """Ends tracing for good."""
+    global _is_stopped
     # After an illegal access, every CUDA call fails.
     with contextlib.suppress(RuntimeError):
         synchronize()
-    _call("warpwatch_stop", detach)
-    _LIBRARY = None
+    _call("warpwatch_stop")
+    _is_stopped = True
 
 
-def _call(function: str, argument: int) -> None:
+def cupti_file() -> str | None:
+    """Returns the copy of CUPTI that the tracer has attached to the driver, if it has."""
+    if not _LIBRARY:
+        return None
+    ask = ctypes.CDLL(_LIBRARY).warpwatch_cupti_file
+    ask.restype = ctypes.c_char_p
+    return os.fsdecode(found) if (found := ask()) else None
+
+
+def _call(function: str, *arguments: int) -> None:
     if _LIBRARY:
-        getattr(ctypes.CDLL(_LIBRARY), function)(int(argument))
+        getattr(ctypes.CDLL(_LIBRARY), function)(*map(int, arguments))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -35,7 +36,14 @@ _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 _MEASURABLE = re.compile(
     r"^[^#\n]*(\bperf_report\s*\(|\.run\([^)]*\bprint_data\b|\bwarpwatch\.bench\b)", re.MULTILINE
 )
-_OWN_HARNESS = re.compile(r"^[^#\n]*\bdo_bench(_cudagraph)?\(", re.MULTILINE)
+_OWN_HARNESS = re.compile(
+    r"^[^#\n]*\b(do_bench(_cudagraph)?\(|bench_gpu_time\w*\(|torch\.utils\.benchmark\b|proton\.start\()",
+    re.MULTILINE,
+)
+_TEST = re.compile(r"^\s*def test_", re.MULTILINE)
+# A script does its work under a test of __name__, or in a statement at its top level.
+_SCRIPT = re.compile(r"^(if __name__ ==|for |with |print\()", re.MULTILINE)
+_PROGRAM = re.compile(r"(train|finetune|generate|infer|decode)\w*\.py")
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class RepositoryScan:
     benchmarks: list[str]
     elsewhere: list[str]
     other_harnesses: list[str]
+    # The commands that are worth recording, by a name for each.
+    commands: dict[str, str]
     packages: list[str]
     has_native_code: bool
 
@@ -73,9 +83,25 @@ def scan_repository(checkout: Checkout, home: Path, suite: str | None) -> Reposi
         benchmarks=inside,
         elsewhere=[name for name in measurable if name not in inside],
         other_harnesses=others,
+        commands=_commands({name: sources[name] for name in sources if name not in measurable}, others),
         packages=sorted(_LIBRARIES[module] for module in imported & _LIBRARIES.keys()),
         has_native_code=any(name.endswith(".cu") for name in names),
     )
+
+
+def _commands(sources: dict[str, str], harnesses: list[str]) -> dict[str, str]:
+    """Proposes programs, and the scripts and tests that time something, perhaps through a sibling."""
+    commands = {}
+    for name, source in sources.items():
+        file = PurePosixPath(name)
+        siblings = {each.stem for each in map(PurePosixPath, harnesses) if each.parent == file.parent}
+        times = name in harnesses or not siblings.isdisjoint(_IMPORT.findall(source))
+        is_program = bool(_PROGRAM.fullmatch(file.name)) and "torch" in source
+        if times and _TEST.search(source):
+            commands[str(file.with_suffix(""))] = shlex.join(["pytest", name])
+        elif (times or is_program) and _SCRIPT.search(source):
+            commands[str(file.with_suffix(""))] = shlex.join(["python", name])
+    return commands
 
 
 def _likeliest_suite(files: list[str]) -> str | None:

@@ -64,6 +64,17 @@ class _Kernel:
         self.has_changed |= other.has_changed
 
 
+def excuse_negligible(judged: Sequence[JudgedPair]) -> None:
+    """Keeps kernels that cannot matter from leaving a comparison without an answer.
+
+    One that ran only while the program started was cold, so it gets no verdict either.
+    """
+    for each in negligible_pairs(judged):
+        each.pair.inconclusive = False
+        if is_outside_the_steps(each) and each.pair.verdict in ("slower", "faster"):
+            each.pair.verdict = "unsure"
+
+
 def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
     """Accounts for each step that both sides have. The step's own pairs get its largest parts as causes."""
     steps = defaultdict(list)
@@ -83,8 +94,6 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
         if "gpu" not in times:
             continue
         kernels = [each for part, each in parts if part == "kernel"]
-        for each in kernels:
-            each.pair.inconclusive &= _may_slow_the_step(each, times["gpu"][0])
         changes = _changes(list(map(_in_step, kernels)))
         gpu_change_ns = times["gpu"][1] - times["gpu"][0]
         rest_ns = gpu_change_ns - sum(each.change_ns for each in changes)
@@ -136,11 +145,31 @@ def profile_account(judged: Sequence[JudgedPair], thresholds: Thresholds | None)
     return ProfileAccount(_account(ALL_KERNELS, pair, totals[0], totals[1], changes), [pair] * differ, notes)
 
 
-def _may_slow_the_step(judged: JudgedPair, step_ns: float) -> bool:
-    """A very short kernel's time is never sure, but it cannot cost its step much."""
-    pair = judged.pair
-    worst_ns = _in_step(judged).base.total_ns * (pair.interval[1] - 1) if pair.interval else step_ns
-    return worst_ns >= step_ns * THRESHOLD_PERCENT / 100
+def negligible_pairs(judged: Sequence[JudgedPair]) -> Iterator[JudgedPair]:
+    """Yields a program's kernels that cannot have cost a step much, even at the end of their interval.
+
+    A very short kernel's time is never sure, and need not be.
+    """
+    wholes = [each.base[-1] for each in judged if each.base and each.base[-1].step.get("part") == "gpu"]
+    steps_ns = {each.step["name"]: each.time_ns or 0 for each in wholes}
+    all_steps_ns = sum(each.step["steps"] * (each.time_ns or 0) for each in wholes)
+    for each in judged:
+        if not (steps_ns and each.pair.interval and each.pair.base and each.pair.base.time_ns):
+            continue
+        if (step := each.base[-1].step).get("part") == "kernel" and step["name"] in steps_ns:
+            total_ns, step_ns = _in_step(each).base.total_ns, steps_ns[step["name"]]
+        elif is_outside_the_steps(each):
+            # It ran once for all the steps, so it is held against all of them.
+            total_ns, step_ns = sum(each.base[-1].samples_ns), all_steps_ns
+        else:
+            continue
+        if total_ns * (each.pair.interval[1] - 1) < step_ns * THRESHOLD_PERCENT / 100:
+            yield each
+
+
+def is_outside_the_steps(judged: JudgedPair) -> bool:
+    reading = (judged.base or judged.head)[-1]
+    return not reading.step and reading.series.method == "trace" and "step" in judged.pair.params
 
 
 def _in_step(judged: JudgedPair) -> _Kernel:

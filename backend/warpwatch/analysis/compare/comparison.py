@@ -5,7 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from warpwatch.analysis.compare.accounting import JudgedPair, profile_account, step_accounts
+from warpwatch.analysis.compare.accounting import (
+    JudgedPair,
+    excuse_negligible,
+    profile_account,
+    step_accounts,
+)
 from warpwatch.analysis.compare.causes.find import CONTROL, failure
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey, readings_of
 from warpwatch.analysis.compare.noise import RunNoise
@@ -89,6 +94,7 @@ def compare_readings(
     notes, steps = withdraw_unsupported(timed), []
     if (is_profile := head[-1].source in PROFILERS) or any(each.series.method == "trace" for each in after):
         judged = [JudgedPair(pair, *sides) for pair, sides in zip(pairs, paired, strict=True)]
+        excuse_negligible(judged)
         steps = step_accounts(judged)
         if is_profile and (profile := profile_account(judged, project)):
             steps, pairs, notes = [profile.account], pairs + profile.pairs, notes + profile.notes

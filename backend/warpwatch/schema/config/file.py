@@ -122,7 +122,8 @@ class Project(Thresholds):
             for other in others if getattr(self, key) else ():
                 if not getattr(self, other):
                     raise ValueError(f"{key} needs {other}")
-        if self.command and (other := "suite" if self.suite else self.record and "record"):
+        if self.command and (self.suite or self.record):
+            other = "suite" if self.suite else "record"
             raise ValueError(f"command takes the place of {other}; give one of them")
         return self
 

@@ -72,13 +72,19 @@ def _configuration(name: str, found: RepositoryScan) -> Iterator[str]:
     yield f"[projects.{_toml(name)}]"
     yield 'repository = "."  # a worker on another machine needs its URL'
     yield f"branch = {_toml(found.branch)}"
-    yield f"suite = {_toml(found.suite or 'benchmarks')}"
+    # A suite with no benchmark in it would fail every run of a project that only records commands.
+    is_unused = found.commands and not found.benchmarks
+    yield "# " * bool(is_unused) + f"suite = {_toml(found.suite or 'benchmarks')}"
     if found.packages:
         yield f"packages = {_toml(found.packages)}  # their versions are recorded with each run"
     if found.has_native_code:
         yield '# build = "pip install --no-deps --no-build-isolation ."  # run for each commit'
     yield '# environments = ["default", "triton-latest"]'
     yield '# schedule = "0 2 * * *"'
+    if found.commands:
+        yield ""
+        yield f"[projects.{_toml(name)}.record]  # uncomment those to track, and give them their arguments"
+        yield from (f"# {_toml(each)} = {_toml(line)}" for each, line in found.commands.items())
 
 
 def _findings(found: RepositoryScan) -> Iterator[str]:
@@ -88,11 +94,8 @@ def _findings(found: RepositoryScan) -> Iterator[str]:
         yield f"No file{f' in {found.suite}' if found.suite else ''} uses perf_report or warpwatch.bench."
     if found.elsewhere:
         yield f"Outside the suite, and measured when named: {short_list(found.elsewhere)}."
-    if found.other_harnesses:
-        yield (
-            f"Not measured, since they use do_bench alone: {short_list(found.other_harnesses)}. "
-            "`warpwatch import` reads the tables that they write."
-        )
+    if found.commands:
+        yield f"Commands that can be recorded as they are: {short_list(list(found.commands.values()))}."
     if found.has_native_code:
         yield "There are CUDA sources: set `build`, or a change to them is not measured."
 
@@ -104,7 +107,14 @@ def _next_steps(checkout: Checkout, found: RepositoryScan) -> Iterator[str]:
         f"warpwatch run --against {shlex.quote(ref)} --changed": "is the working tree slower?",
         "warpwatch serve": "see the charts",
     }
-    if not found.benchmarks:
+    if found.commands:
+        first = next(iter(found.commands.values()))
+        recording = {
+            f"warpwatch record -- {first}": "run it, and store its times",
+            f"warpwatch record --against {shlex.quote(ref)} -- {first}": "is the working tree slower?",
+        }
+        steps = {**recording, **(steps if found.benchmarks else {"warpwatch serve": "see the charts"})}
+    elif not found.benchmarks:
         yield f"  write a benchmark in {found.suite or 'benchmarks'}; Warpwatch's examples/ has some to copy"
     if Path.cwd().resolve() != checkout.root.resolve():
         yield f"  cd {shlex.quote(str(checkout.root))}"

@@ -1,4 +1,4 @@
-"""`warpwatch record`: runs a program as it is, and stores the times of its kernels, steps and timing calls."""
+"""`warpwatch record`: runs a program as it is, and stores the times of its kernels and steps."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +27,7 @@ def record(
         str | None,
         typer.Option(
             callback=options.checked_name,
-            help="The program's name in histories. Default: its command. With no command, one of the project's.",
+            help="The program's name in histories, or else one of the project's commands.",
         ),
     ] = None,
     env: options.MeasuredEnvironments = None,

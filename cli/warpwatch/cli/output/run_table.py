@@ -9,8 +9,8 @@ from rich.text import Text
 
 from warpwatch.analysis.series.rates import COMPUTE_INTENSITY, gbps, tflops
 from warpwatch.cli.output.kernel_shares import print_shares
-from warpwatch.formats.summary import kernel_shares, step_times
 from warpwatch.cli.output.terminal import console, printable
+from warpwatch.formats.summary import kernel_shares, step_times
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.schema.values import params_label
 from warpwatch.units.formatting import with_precision
@@ -23,7 +23,10 @@ def print_summary(run: Run) -> None:
         f"{name} {run.software[name]}" for name in ("triton", "torch") if name in run.software
     )
     out.print(
-        printable(f"\n{run.project} on {run.machine.device}, {run.environment} ({versions})"), style="bold"
+        printable(
+            f"\n{run.project} on {run.machine.device}, {run.environment}" + f" ({versions})" * bool(versions)
+        ),
+        style="bold",
     )
     if run.ceilings and run.ceilings.copy_gbps and run.ceilings.matmul_tflops:
         copy, matmul = _figure(run.ceilings.copy_gbps), _figure(run.ceilings.matmul_tflops)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
 
+from warpwatch.analysis.compare.accounting import JudgedPair, negligible_pairs
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.cycles import CYCLES, log_cycles
 from warpwatch.analysis.compare.measurement import Reading, readings_of
@@ -20,6 +21,8 @@ FULL_ROUNDS, USUAL_ROUNDS, MAX_ROUNDS = 2, 4, 12
 # The rank test's bar, in standard deviations. Chance clears it once in a thousand times, and it takes at
 # least seven runs of each side.
 RANK_TEST_Z = 3.1
+
+Readings = dict[tuple[str, str, str], list[Reading]]
 
 
 def measure_until_decided(
@@ -50,6 +53,7 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
     """
     comparison = compare_runs(base, head, thresholds)
     before, after = _ok_readings(base), _ok_readings(head)
+    negligible = _negligible(comparison, before, after)
     for pair in _timed_pairs(comparison):
         key = (*_case_key(pair), pair.provider)
         if any(cause.name == CYCLES for cause in pair.causes):
@@ -61,10 +65,16 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
         else:
             borne_out = _is_clearly_above([cost + math.log(pair.large_ratio) for cost in old], new)
         if not borne_out:
-            pair.verdict, pair.inconclusive = "unsure", True
+            pair.verdict, pair.inconclusive = "unsure", key not in negligible
     comparison.items.sort(key=lambda pair: get_args(Verdict).index(pair.verdict))
     comparison.counts = dict(Counter(pair.verdict for pair in comparison.items))
     return comparison
+
+
+def _negligible(comparison: Comparison, before: Readings, after: Readings) -> set[tuple[str, str, str]]:
+    keyed = (((*_case_key(pair), pair.provider), pair) for pair in _timed_pairs(comparison))
+    judged = [JudgedPair(pair, before[key], after[key]) for key, pair in keyed]
+    return {each.base[-1].series.key for each in negligible_pairs(judged)}
 
 
 def _reads_slower(pair: Pair) -> bool:
@@ -90,7 +100,7 @@ def _case_key(pair: Pair) -> tuple[str, str]:
     return pair.benchmark, params_key(pair.params)
 
 
-def _ok_readings(runs: Sequence[Run]) -> dict[tuple[str, str, str], list[Reading]]:
+def _ok_readings(runs: Sequence[Run]) -> Readings:
     readings = defaultdict(list)
     for each in readings_of(runs):
         if each.status == "ok":

@@ -108,7 +108,12 @@ class Worktrees:
         inside = [each for path in request.paths if (each := self._relative(path))]
         if ignored := [str(each) for each in inside if not (self.head / each).exists()]:
             raise WarpwatchError(f"git ignores {short_list(ignored)}, so neither side has it")
-        scripts = (self._relative(Path(word)) for each in request.commands for word in each.argv if word.endswith(".py"))
+        scripts = (
+            self._relative(Path(word))
+            for each in request.commands
+            for word in each.argv
+            if word.endswith(".py")
+        )
         if new := [str(each) for each in scripts if each and str(each) in self.head_files - self.base_files]:
             export.copy_files(self.head, new, self.base)
             self.notes.append(f"The base has no {short_list(new)}, and took the working tree's.")

@@ -43,7 +43,7 @@ def outside_variables(sandbox: Sandbox | None = None) -> dict[str, str]:
 @contextlib.contextmanager
 def supervised(
     command: Sequence[str],
-    output: IO[bytes] | None,
+    output: IO[bytes] | int | None,
     variables: Mapping[str, str],
     cwd: Path | None = None,
     locks: Sequence[int] = (),

@@ -42,6 +42,6 @@ class ClockLog:
 
 def read_clocks(file: Path) -> ClockLog:
     lines = json_lines(file)
-    first = next(lines, {"limits": {}, "absent": None})
+    first: dict[str, Any] = next(lines, {"limits": {}, "absent": None})
     readings = [(each["time_ns"], Clocks.model_validate(each["clocks"])) for each in lines]
     return ClockLog(first["limits"], first["absent"], readings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +19,15 @@ if TYPE_CHECKING:
 @dataclass
 class RecordedProcess:
     id: int
-    trace: ProcessTrace
+    trace_file: Path
     software: dict[str, str] = field(default_factory=dict)
     cases: list[CaseEntry] = field(default_factory=list)
     kernels: list[KernelEntry] = field(default_factory=list)
     profilers: list[ProfilerEntry] = field(default_factory=list)
+
+    @cached_property
+    def trace(self) -> ProcessTrace:
+        return read_trace(self.trace_file)
 
     def triton_kernel(
         self, name: str, launched: Resources, keys: Collection[str] | None = None
@@ -47,7 +52,7 @@ def read_processes(folder: Path) -> Iterator[RecordedProcess]:
         key=lambda each: int(each.stem),
     )
     for number in dict.fromkeys(each.stem for each in files):
-        process = RecordedProcess(int(number), read_trace(folder / f"{number}.trace"))
+        process = RecordedProcess(int(number), folder / f"{number}.trace")
         for entry in json_lines(folder / f"{number}.journal"):
             match entry["entry"]:
                 case "software":

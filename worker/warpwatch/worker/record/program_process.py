@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from warpwatch.worker.host.gpu import Gpu
 from warpwatch.worker.host.processes import POLL_S, outside_variables, supervised
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # How long a program that is asked to stop may take to do so.
 GRACE_S = 20.0
+_STDERR = 2
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,13 @@ class ProgramRunner:
     gpu: Gpu
 
     def run(self, command: Command, folder: Path, profiler: Sequence[str] = ()) -> ProcessExit:
-        """Leaves the recording in ``folder``. Under a ``profiler``, nothing is traced and nothing is shown."""
+        """Leaves the recording in ``folder``. Under a ``profiler``, nothing is traced or shown."""
         launcher, shown = self.launcher, None if profiler else self.request.show_output
         variables = self._variables(folder, counting=bool(profiler))
         argv = [*profiler, *map(self._in_copy, command.argv)]
         with self._monitoring(folder), launcher.log.open("ab") as log:
             logged_bytes = log.tell()
-            output: IO[bytes] | None = {"stdout": None, "stderr": sys.stderr.buffer, None: log}[shown]
+            output = {"stdout": None, "stderr": _STDERR, None: log.fileno()}[shown]
             with supervised(
                 argv, output, variables, launcher.cwd, launcher.locks, launcher.sandbox
             ) as process:

@@ -16,10 +16,10 @@ from warpwatch.formats.traces.program import program_results
 from warpwatch.formats.traces.timeline import Activity, Resources
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Kernel, Result
-from warpwatch.schema.values import Scalar, params_key, storable_text
+from warpwatch.schema.values import params_key, storable_text
 from warpwatch.worker.record.clocks import ClockLog, read_clocks
 from warpwatch.worker.record.process_files import RecordedProcess, read_processes
-from warpwatch.worker.record.trace_files import NO_CUPTI
+from warpwatch.worker.record.trace_files import NO_CUPTI, has_work
 
 if TYPE_CHECKING:
     from warpwatch.recorder.journal import CaseEntry
@@ -34,24 +34,25 @@ class Recording:
     notes: list[str] = field(default_factory=list)
     software: dict[str, str] = field(default_factory=dict)
     machine: dict[str, Any] = field(default_factory=dict)
-    # The result of each timing call, by the NVTX range that the call has under Nsight Compute.
-    cases: dict[str, Result] = field(default_factory=dict)
+    # The timing calls, by the NVTX range that each has under Nsight Compute. Each process counts from 0.
+    cases: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
 
 
 def read_recording(folder: Path, program: str) -> Recording:
     """``program`` is the name that the results get."""
     recording, log = Recording(), read_clocks(folder / CLOCKS_FILE)
-    # A trace is large, so each is read twice, and only one is held at a time.
-    working = [each.id for each in read_processes(folder) if each.trace.activities and not each.cases]
-    on_gpu, seen = len(list(folder.glob("*.trace"))), Counter[tuple[str, str, str]]()
+    has_cases = {each.id: bool(each.cases) for each in read_processes(folder) if has_work(each.trace_file)}
+    working = [number for number, timed in has_cases.items() if not timed]
+    on_gpu, seen = max(len(has_cases), 1), Counter[tuple[str, str, str]]()
     for process in read_processes(folder):
         trace, before = process.trace, len(recording.results)
         place = f"rank {trace.rank}" if trace.rank is not None else ""
-        for number, entry in enumerate(process.cases):
+        for entry in process.cases:
             result = _case_result(entry, process, program, place, seen)
             result.clocks, flags = log.between(entry["start_ns"], entry["end_ns"], on_gpu)
             result.flags += flags
-            recording.results.append(recording.cases.setdefault(f"{process.id}-{number}", result))
+            recording.results.append(result)
+            recording.cases[entry["nvtx_range"]].append(result)
         if not place and len(working) > 1 and process.id in working:
             place = f"process {working.index(process.id) + 1}"
         if not _add_own_profiles(recording, process, program, folder):
@@ -110,14 +111,12 @@ def _with_code(traced: Kernel, fields: dict[str, Any] | None) -> Kernel:
 def _case_result(
     entry: CaseEntry, process: RecordedProcess, program: str, place: str, seen: Counter[tuple[str, str, str]]
 ) -> Result:
-    name, params = entry["name"], dict[str, Scalar]()
+    name = entry["name"]
     benchmark = f"{program}: {name['function']}" if name["function"] else program
     if name["test"]:
-        test, _, test_id = name["test"].partition("[")
-        file, _, function = test.partition("::")
+        file, _, function = name["test"].partition("::")
         benchmark = f"{PurePosixPath(file).with_suffix('')}: {function}"
-        params = {"test_id": test_id.removesuffix("]")} if test_id else {}
-    params |= name["params"] | ({"rank": process.trace.rank} if place else {})
+    params = name["params"] | ({"rank": process.trace.rank} if place else {})
     params = {
         _name(axis): _name(value) if isinstance(value, str) else value for axis, value in params.items()
     }
@@ -182,9 +181,7 @@ def _trace_notes(process: RecordedProcess) -> Sequence[str]:
             "Nothing was traced, because CUPTI was not found. Install the CUDA toolkit, or set CUDA_HOME."
         )
     elif trace.error:
-        notes.append(
-            f"Nothing was traced, because CUPTI failed with error {trace.error}. Is another profiler attached?"
-        )
+        notes.append(f"Nothing was traced: CUPTI gave error {trace.error}. Another profiler may be attached.")
     if trace.dropped:
         notes.append(f"CUPTI lost {trace.dropped:,} records, so some launches are missing.")
     if trace.overflowed:

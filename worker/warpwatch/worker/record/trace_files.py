@@ -1,5 +1,6 @@
 """Reads the files that recorder/tracer.c writes for one process."""
 
+import io
 import math
 import struct
 from bisect import bisect_left
@@ -13,6 +14,7 @@ from warpwatch.formats.traces.timeline import Activity, Range, Resources
 
 NO_CUPTI = -1
 _HEADER, _RECORD = struct.Struct("=QQiii36x"), struct.Struct("=QQQ9I4x")
+_CAPACITY = 2**19
 _KERNEL, _COPY, _LAUNCH, _RANGE_START, _RANGE_END = range(1, 6)
 
 
@@ -49,7 +51,9 @@ class ProcessTrace:
     def launched_between(self, start_ns: int, end_ns: int) -> list[Activity]:
         """The two times are dates, as ``time.time_ns`` gives them."""
         first, stop = (
-            bisect_left(self._in_launch_order, each - self.origin_ns, key=lambda each: each.launched_ns)
+            bisect_left(
+                self._in_launch_order, float(each - self.origin_ns), key=lambda each: each.launched_ns
+            )
             for each in (start_ns, end_ns)
         )
         return self._in_launch_order[first:stop]
@@ -60,15 +64,23 @@ class ProcessTrace:
         return sorted(everything, key=lambda each: (each.launched_ns, each.start_ns))
 
 
+def _read_ring(file: Path) -> tuple[tuple[int, ...], bytes]:
+    with file.open("rb") if file.exists() else io.BytesIO() as stream:
+        header = _HEADER.unpack(stream.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
+        ring = stream.read(min(header[0], _CAPACITY) * _RECORD.size)
+    return header, ring[: len(ring) - len(ring) % _RECORD.size]
+
+
+def has_work(file: Path) -> bool:
+    """Says whether the process ran anything on a GPU, which is much quicker than reading its trace."""
+    return any(each[3] in (_KERNEL, _COPY) for each in _RECORD.iter_unpack(_read_ring(file)[1]))
+
+
 def read_trace(file: Path) -> ProcessTrace:
-    data = memoryview(file.read_bytes() if file.exists() else b"")
-    if len(data) <= _HEADER.size:
-        return ProcessTrace()
-    written, dropped, error, rank, world_size = _HEADER.unpack_from(data)
-    ring = data[_HEADER.size :][: written * _RECORD.size]
+    (written, dropped, error, rank, world_size), ring = _read_ring(file)
     trace = ProcessTrace(rank=rank if world_size > 1 else None, error=error, dropped=dropped)
     trace.overflowed, trace.devices = (
-        written * _RECORD.size > len(ring),
+        written > _CAPACITY,
         _devices(file.with_suffix(".devices")),
     )
 
@@ -103,6 +115,8 @@ def read_trace(file: Path) -> ProcessTrace:
 
 
 def _names(file: Path, wanted: set[int]) -> dict[int, str]:
+    if not wanted:
+        return {}
     with file.open(errors="replace") as lines:
         pairs = (line.rstrip("\n").partition(" ") for line in lines)
         return {int(key): name for key, _, name in pairs if key.isdecimal() and int(key) in wanted}

@@ -16,7 +16,7 @@ from warpwatch.worker.host.processes import run_to_end
 def build_tracer(runtime: RuntimeCopy, stop: threading.Event) -> Path:
     """It is built once for each version of its source, with the C compiler that Triton needs too."""
     source = runtime.recorder / "tracer.c"
-    if (library := source.with_suffix(".so")).exists():
+    if (library := source.with_name("libtracer.so")).exists():
         return library
     compiler = shlex.split(os.environ.get("CC", "")) or [*filter(shutil.which, ("cc", "gcc", "clang"))][:1]
     if not compiler:

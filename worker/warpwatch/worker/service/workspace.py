@@ -40,7 +40,9 @@ class Workspace:
         A project without a repository has no commit. Its suite is in the folder where the worker started.
         """
         project = self.project
-        request = replace(request, log=self.log, timeout_s=project.timeout_s, commands=configured_commands(project))
+        request = replace(
+            request, log=self.log, timeout_s=project.timeout_s, commands=configured_commands(project)
+        )
         root = suite_root = self.folder / side / "checkout" if sha else Path.cwd()
         request = replace(request, sandbox=self._sandbox_for(sha, root))
         if sha:

@@ -1,0 +1,169 @@
+"""Each timing call of a recorded script is a case, with a name that lasts."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+import pytest
+
+from warpwatch.schema.run import Run
+
+pytestmark = pytest.mark.slow
+
+# With this, Triton's own do_bench runs on the CPU.
+HARNESS = """
+import time, types, torch, triton
+
+class Event:
+    def __init__(self, enable_timing): pass
+    def record(self): self.at = time.perf_counter()
+    def elapsed_time(self, end): return (end.at - self.at) * 1000
+
+host = types.SimpleNamespace(Event=Event, synchronize=int)
+triton.runtime.driver.set_active(types.SimpleNamespace(
+    get_device_interface=lambda: host, get_empty_cache_for_benchmark=int, clear_cache=int))
+
+def report(title, function, results=None, rep=1):
+    return triton.testing.do_bench(function, warmup=1, rep=rep, quantiles=[0.5, 0.2])
+"""
+SCRIPT = """
+import argparse, dataclasses, json, os, random, sys, pytest, torch, triton
+import flashinfer.testing.utils as flashinfer
+import fancy_autotuner
+from harness import report
+from torch.utils.benchmark import Timer
+
+BLOCK = random.randrange(10**6)
+
+def scaled(x, block): return x * 2
+
+def bare_loop():
+    for index, n in enumerate([8, 16]):
+        x = torch.ones(n)
+        for name, function in {"sine": torch.sin, "cosine": torch.cos}.items():
+            triton.testing.do_bench(lambda: function(x), warmup=1, rep=1)
+
+@dataclasses.dataclass
+class Input:
+    x: int
+    kernel_provider: str
+    extra: dict
+    mode: str = "forward"
+
+def through_a_harness(given, options, out_dir, earlier_ms, block=1024):
+    x = torch.ones(given.x, 2, dtype=given.extra["dtype"])
+    def forward(): return scaled(x, BLOCK)
+    return report(f"{given.kernel_provider} {given.x}", lambda: forward(), {"first": random.randrange(10**6)})
+
+def twice():
+    report("same", lambda: torch.ones(1))
+    report("same", lambda: torch.ones(2))
+    try: report("fails", lambda: 1 / 0)
+    except ZeroDivisionError: pass
+
+def others(n):
+    x = torch.ones(n)
+    Timer("f(x)", globals={"f": torch.exp, "x": x}, label="exponent", sub_label="small").timeit(3)
+    assert flashinfer.bench_gpu_time(torch.neg, input_args=(x,), use_cuda_graph=True) == [1.5, 2.5]
+
+bare_loop()
+given = Input(4, "liger", {"dtype": torch.bfloat16, "eps": 1e-6})
+print(json.dumps(through_a_harness(given, argparse.Namespace(flag=BLOCK), f"out{BLOCK}", random.random())))
+fancy_autotuner.tune()
+twice()
+others(3)
+os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+pytest.main(["-q", "test_autotuned.py"])
+"""
+TESTS = """
+import pytest, torch
+from harness import report
+
+@pytest.mark.parametrize("shape", [(2, 3), pytest.param((9,), id="long")])
+@pytest.mark.parametrize("impl", ["ours", "torch"])
+def test_sum(shape, impl, tmp_path):
+    report("", torch.ones(shape).sum)
+"""
+FLASHINFER = """
+def bench_gpu_time_with_cudagraph(fn): return [1.5, 2.5]
+def bench_gpu_time(fn, use_cuda_graph=False, input_args=(), cold_l2_cache=True):
+    return bench_gpu_time_with_cudagraph(fn)
+"""
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory, home):
+    folder = tmp_path_factory.mktemp("scripts")
+    (folder / "flashinfer" / "testing").mkdir(parents=True)
+    files = {"bench.py": SCRIPT, "harness.py": HARNESS, "test_autotuned.py": TESTS}
+    files |= {"flashinfer/testing/utils.py": FLASHINFER}
+    files |= {"fancy_autotuner.py": "from harness import report\ndef tune(): report('candidate', int)"}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    command = [
+        Path(sys.executable).with_name("warpwatch"),
+        "record",
+        "--out",
+        "run.json",
+        sys.executable,
+        "bench.py",
+    ]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+    variables |= {"WARPWATCH_HOME": str(home), "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return Run.model_validate_json((folder / "run.json").read_bytes()), done.stdout
+
+
+def cases_of(recorded, benchmark):
+    return [(each.params, each.provider) for each in recorded[0].results if each.benchmark == benchmark]
+
+
+def test_a_bare_loop_is_named_by_its_loop_variables_and_shapes(recorded):
+    assert cases_of(recorded, "bench.py: bare_loop") == [
+        ({"n": n, "inputs": f"fp32[{n}]"}, name) for n in (8, 16) for name in ("sine", "cosine")
+    ]
+
+
+def test_constants_defaults_paths_and_earlier_results_are_no_part_of_a_name(recorded):
+    params = {"x": 4, "dtype": "bfloat16", "eps": 1e-6, "inputs": "bf16[4,2]"}
+    assert cases_of(recorded, "bench.py: through_a_harness") == [(params, "liger")]
+
+
+def test_the_script_gets_its_usual_answer_from_the_samples_that_are_stored(recorded):
+    run, printed = recorded
+    (result,) = (each for each in run.results if each.provider == "liger")
+    middle_ms, low_ms = json.loads(printed.splitlines()[0])
+    assert low_ms <= middle_ms == pytest.approx(median(result.samples_ns) / 1e6, rel=1e-4)
+    assert (result.method, result.cache, result.flags) == ("events", "cold", ["unchecked"])
+
+
+def test_calls_of_one_name_are_numbered_and_a_failure_is_a_result(recorded):
+    own = [
+        (each.provider, each.message) for each in recorded[0].results if each.benchmark == "bench.py: twice"
+    ]
+    assert own == [
+        ("torch.ones", None),
+        ("torch.ones #2", None),
+        ("default", "ZeroDivisionError: division by zero"),
+    ]
+
+
+def test_an_autotuners_timings_are_no_cases(recorded):
+    assert "candidate" not in [value for each in recorded[0].results for value in each.params.values()]
+
+
+def test_torchs_timer_and_flashinfers_make_one_case_each(recorded):
+    params = {"n": 3, "inputs": "fp32[3]"}
+    assert cases_of(recorded, "bench.py: exponent") == [(params | {"sub_label": "small"}, "exp")]
+    (result,) = (each for each in recorded[0].results if each.benchmark == "bench.py: others")
+    assert (result.params, result.provider, result.method, result.time_ns) == (params, "neg", "graph", 2e6)
+
+
+def test_a_test_is_named_by_its_id_and_its_providers_share_their_cases(recorded):
+    shapes = [{"shape": "2x3", "inputs": "fp32[2,3]"}, {"shape": "9", "test_id": "long", "inputs": "fp32[9]"}]
+    expected = [(params, impl) for impl in ("ours", "torch") for params in shapes]
+    assert cases_of(recorded, "test_autotuned: test_sum") == expected
