@@ -68,14 +68,40 @@ def test_scales_are_packed_in_blocks_of_128_by_4(shape):
     assert packed.count_nonzero() == scales.numel()
 
 
-def test_a_gpu_with_neither_instruction_is_skipped_with_the_reason(measured):
-    (result,) = measured(target="sm_120", expression="size=256", providers=["1cta"]).results
-    assert (result.status, "wgmma" in result.message) == ("skipped", True)
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        ("sm_80", "f32.bf16.bf16.f32"),
+        ("sm_89", "cvt.rn.f16x2.e4m3x2"),
+        ("sm_120", "kind::mxf8f6f4.block_scale"),
+    ],
+)
+def test_other_cards_compile_the_portable_kernel_and_skip_two_ctas(measured, target, instruction):
+    one, two = measured(target=target, expression="size=256", providers=["1cta", "2cta"]).results
+    assert (one.status, one.message, two.status, "clusters" in two.message) == (
+        "compiled",
+        None,
+        "skipped",
+        True,
+    )
+    (kernel,) = one.kernels
+    assert instruction in kernel.code["ptx"]
+    assert (kernel.spill_bytes, kernel.shared_bytes <= LIMITS[target].shared_bytes_a_block) == (0, True)
+
+
+@pytest.mark.gpu
+def test_each_path_of_the_portable_kernel_is_right_on_this_gpu(measured):
+    run = measured(
+        "awkward_mxfp8.py", device="gpu", quick=False, providers=["sm_80", "sm_89", "sm_120", "upcast bytes"]
+    )
+    assert len(run.results) == 28
+    assert [(e.params, e.provider, e.message) for e in run.results if e.max_error is None] == []
 
 
 @pytest.mark.gpu
 def test_awkward_shapes_and_scales_are_within_tolerance(under_later_triton):
-    run = under_later_triton("awkward_mxfp8.py", device="gpu", quick=False)
+    gluon = ["1cta", "2cta", "1cta wide", "2cta wide"]
+    run = under_later_triton("awkward_mxfp8.py", device="gpu", quick=False, providers=gluon)
     assert len(run.results) == 28
     assert [
         (each.params, each.provider, each.message) for each in run.results if each.max_error is None

@@ -5,11 +5,14 @@ from functools import partial
 import torch
 
 from warpwatch.bench import Case, benchmark
+from warpwatch.suite.mxfp8 import portable
 from warpwatch.suite.mxfp8.reference import quantise
+from warpwatch.suite.mxfp8.upcast import upcast
 from warpwatch.suite.mxfp8_matmul import in_plain_torch, matmul, matmul_with
 
 # Wide tiles, of which 4,100 x 4,300 makes some waves and a part of one.
 WIDE = {"columns": 256, "stages": 4, "band": 8, "strip": 64, "overlap": 1}
+PORTABLE = {"rows": 128, "columns": 128, "depth": 64, "warps": 8, "stages": 3}
 
 
 def operand(rows, depth, device, shift=0):
@@ -18,9 +21,16 @@ def operand(rows, depth, device, shift=0):
     return values, (scales.int() + shift).to(torch.uint8)
 
 
+def upcast_bytes(a, a_scales, b, b_scales):
+    return upcast(a.view(torch.uint8), a_scales) @ upcast(b.view(torch.uint8), b_scales).T
+
+
 def product(inputs):
     providers = {f"{ctas}cta": partial(matmul, ctas=ctas) for ctas in (1, 2)}
     providers |= {f"{ctas}cta wide": partial(matmul_with, ctas=ctas, **WIDE) for ctas in (1, 2)}
+    # The paths that other cards take.
+    providers |= {f"sm_{arch}": partial(portable.matmul, arch=arch, **PORTABLE) for arch in (80, 89, 120)}
+    providers["upcast bytes"] = upcast_bytes
     return Case(inputs=inputs, providers=providers, reference=in_plain_torch, tolerance=5e-3)
 
 

@@ -7,9 +7,20 @@ import triton
 
 from warpwatch.bench import Case, Skip, benchmark
 
+from .mxfp8 import portable
 from .mxfp8.reference import GROUP, dequantise, quantise
-from .mxfp8.upcast import upcast
+from .mxfp8.upcast import as_loadable, upcast
 from .tuned import architecture, tuned
+
+
+def has_gluon_kernel() -> bool:
+    return architecture() // 10 in (9, 10)
+
+
+def portable_with(*operands: torch.Tensor, **choice: int) -> torch.Tensor:
+    if architecture() < 80:
+        raise Skip("it needs the bf16 tensor cores of an NVIDIA card from Ampere on")
+    return portable.matmul(*operands, arch=architecture(), **choice)
 
 
 def matmul_with(*operands: torch.Tensor, ctas: int, band: int, strip: int, **choice: int) -> torch.Tensor:
@@ -17,8 +28,8 @@ def matmul_with(*operands: torch.Tensor, ctas: int, band: int, strip: int, **cho
 
     The files in configurations/ store ``group_m`` as ``band``, and ``subtile_n`` as ``strip``.
     """
-    if architecture() // 10 not in (9, 10):
-        raise Skip("it needs the wgmma of sm_90, or the tcgen05 of sm_100 and sm_103")
+    if not has_gluon_kernel():
+        raise Skip("it needs the clusters and the wgmma of sm_90, or the tcgen05 of sm_100 and sm_103")
     first = (3, 6) if (architecture(), ctas) == (90, 1) else (3, 9)
     if tuple(map(int, triton.__version__.split(".")[:2])) < first:
         raise Skip(f"it needs the Gluon of Triton {first[0]}.{first[1]}, and this is {triton.__version__}")
@@ -34,6 +45,8 @@ def matmul_with(*operands: torch.Tensor, ctas: int, band: int, strip: int, **cho
 def matmul(*operands: torch.Tensor, ctas: int) -> torch.Tensor:
     """Computes A @ B.T. The operands are A's values, A's scales, B's values and B's scales."""
     size = min(len(operands[0]), len(operands[2]))
+    if ctas == 1 and not has_gluon_kernel():
+        return portable_with(*operands, **tuned("mxfp8_portable", size))
     return matmul_with(*operands, ctas=ctas, **tuned("mxfp8", size, ctas=ctas))
 
 
@@ -42,8 +55,9 @@ def library(*operands: torch.Tensor) -> torch.Tensor:
 
     Eager torch would upcast far more slowly.
     """
-    if operands[0].is_cuda and architecture() >= 89:
-        return upcast(*operands[:2]) @ upcast(*operands[2:]).T
+    if operands[0].is_cuda and architecture() >= 80:
+        a, b = (as_loadable(each, architecture()) for each in operands[::2])
+        return upcast(a, operands[1]) @ upcast(b, operands[3]).T
     return in_plain_torch(*operands, dtype=torch.bfloat16)
 
 
@@ -66,7 +80,7 @@ def sizes(device: torch.device) -> list[dict[str, int]]:
 def mxfp8_matmul(size: int, device: torch.device) -> Case:
     """A @ B.T of square mxfp8 matrices, to bf16. The time includes dequantising both operands.
 
-    On Blackwell, 1cta and 2cta are kernels that their authors have compiled but never run on hardware.
+    Except on Hopper, 1cta and 2cta are kernels that their authors have never run on the card itself.
     """
     return Case(
         inputs=lambda: (*operand(size, device), *operand(size, device)),

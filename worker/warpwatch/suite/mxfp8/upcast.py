@@ -15,6 +15,24 @@ def decode_scale(scale: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def decode_values(values: tl.tensor) -> tl.tensor:
+    """Converts e4m3 values to fp32, also if they are given as bytes."""
+    if values.dtype == tl.uint8:
+        # These bits in fp16's places make a number 256 times too small, subnormal values included.
+        bits = values.to(tl.uint16)
+        half = (((bits & 0x7F) << 7) | ((bits & 0x80) << 8)).to(tl.uint16).to(tl.float16, bitcast=True)
+        decoded = tl.where((bits & 0x7F) == 0x7F, float("nan"), half.to(tl.float32) * 256)
+    else:
+        decoded = values.to(tl.float32)
+    return decoded
+
+
+def as_loadable(values: torch.Tensor, arch: int) -> torch.Tensor:
+    """Triton refuses the e4m3 type before Ada, so there the kernels take its bytes."""
+    return values if arch >= 89 else values.view(torch.uint8)
+
+
+@triton.jit
 def widen_groups(
     values: tl.tensor,
     scales: tl.tensor,
@@ -28,7 +46,7 @@ def widen_groups(
     group = tl.program_id(0).to(tl.int64) * GROUPS + tl.arange(0, GROUPS)[:, None]
     offsets = group * GROUP + tl.arange(0, GROUP)[None, :]
     scale = decode_scale(tl.load(scales + group, group < groups))
-    product = (tl.load(values + offsets, group < groups).to(tl.float32) * scale).to(target.dtype.element_ty)
+    product = (decode_values(tl.load(values + offsets, group < groups)) * scale).to(target.dtype.element_ty)
     if INTERLEAVED:
         product = product.reshape(GROUPS, GROUP // 16, 4, 2, 2).permute(0, 1, 3, 2, 4).reshape(GROUPS, GROUP)
     tl.store(target + offsets, product, group < groups)

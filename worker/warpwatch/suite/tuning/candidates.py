@@ -7,7 +7,7 @@ from functools import partial
 import torch
 import triton
 
-from warpwatch.bench import Case, benchmark
+from warpwatch.bench import Case, Skip, benchmark
 
 from .. import mxfp8_matmul, softmax, vector_add
 from ..softmax_kernels import softmax_with
@@ -87,3 +87,13 @@ def mxfp8_choices(size: int, ctas: int) -> Iterator[Choice]:
 def tune_mxfp8(size: int, ctas: int, device: torch.device) -> Case:
     kernel = partial(mxfp8_matmul.matmul_with, ctas=ctas)
     return with_candidates(mxfp8_matmul.mxfp8_matmul(size, device), kernel, mxfp8_choices(size, ctas))
+
+
+@benchmark(name="mxfp8_portable", size=[2**power for power in range(9, 15)])
+def tune_mxfp8_portable(size: int, device: torch.device) -> Case:
+    if mxfp8_matmul.has_gluon_kernel():
+        raise Skip("this GPU runs the Gluon kernel")
+    tiles = [(64, 64, 128, 4), (64, 128, 64, 4), (128, 128, 64, 4), (128, 128, 64, 8), (128, 128, 128, 8)]
+    keys = ("rows", "columns", "depth", "warps", "stages")
+    choices = (dict(zip(keys, (*tile, stages), strict=True)) for tile in tiles for stages in (2, 3))
+    return with_candidates(mxfp8_matmul.mxfp8_matmul(size, device), mxfp8_matmul.portable_with, choices)
