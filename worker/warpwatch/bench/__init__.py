@@ -1,5 +1,20 @@
-"""What a benchmark file imports. The other modules are the child process that measures."""
+"""What a benchmark file or a notebook imports. The other modules are the process that measures."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from warpwatch.bench.api import Case, Provider, Skip, benchmark, require
 
-__all__ = ["Case", "Provider", "Skip", "benchmark", "require"]
+if TYPE_CHECKING:
+    from warpwatch.bench.one_call import measure
+
+__all__ = ["Case", "Provider", "Skip", "benchmark", "measure", "require"]
+
+
+def __getattr__(name: str) -> Callable[..., object]:
+    """Only ``measure`` needs torch, so the other names can be imported without it."""
+    if name != "measure":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from warpwatch.bench.one_call import measure
+
+    return measure

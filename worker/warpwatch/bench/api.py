@@ -78,7 +78,7 @@ class Case:
         if not isinstance(self.providers, Mapping) or not self.providers:
             raise TypeError("providers must be a dict with at least one name and function")
         for name in self.providers:
-            _check_name("a provider's name", name)
+            check_name("a provider's name", name)
             self.provider(name)
         for field in ("tolerance", "bytes", "flops"):
             _check_amount(field, getattr(self, field))
@@ -148,7 +148,7 @@ def benchmark(
 
     def declare(function: Callable[..., Case]) -> Benchmark:
         found = Benchmark(function, name or function.__name__, listed, rows, kept, sweep, words)
-        _check_name("a benchmark's name", found.name)
+        check_name("a benchmark's name", found.name)
         declared.append(found)
         return found
 
@@ -163,7 +163,7 @@ def _values(what: str, values: object) -> list[Any]:
     return listed
 
 
-def _check_name(what: str, name: object) -> None:
+def check_name(what: str, name: object) -> None:
     if not isinstance(name, str) or not name.isprintable() or not 0 < len(name) <= LONGEST_NAME:
         raise ValueError(f"{what} must be printable text of 1 to {LONGEST_NAME} characters, not {name!r}")
 

@@ -1,26 +1,59 @@
 """Prints messages and progress to stderr, and turns signals into a request to stop."""
 
+import io
 import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 LOG_INTERVAL_S = 5.0
+RECORDED_WIDTH = 110
+_HTML = '<pre style="white-space:pre-wrap;line-height:1.25">{code}</pre>'
+_recorder: ContextVar[Console | None] = ContextVar("recorder", default=None)
+
+
+class Recorded(NamedTuple):
+    text: str
+    html: str
 
 
 def console(stderr: bool = False) -> Console:
     """Returns a console that reads nothing as markup, because names and messages come from users."""
+    if not stderr and (recorder := _recorder.get()):
+        return recorder
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = 200
     return made
+
+
+def recorded(printer: Callable[[], None]) -> Recorded:
+    """Returns what a function would have printed to ``console()``."""
+    recorder = Console(
+        file=io.StringIO(),
+        record=True,
+        width=RECORDED_WIDTH,
+        force_jupyter=False,
+        markup=False,
+        highlight=False,
+        emoji=False,
+    )
+    token = _recorder.set(recorder)
+    try:
+        printer()
+    finally:
+        _recorder.reset(token)
+    text = "\n".join(line.rstrip() for line in recorder.export_text(clear=False).splitlines()).strip()
+    return Recorded(text, recorder.export_html(code_format=_HTML, inline_styles=True))
 
 
 def printable(text: str) -> str:

@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 import torch
 
-from warpwatch.bench.api import Provider
+from warpwatch.bench.api import Case, Provider
 from warpwatch.bench.checking.answer import Answer, compare_outputs
+from warpwatch.bench.checking.dispatch import floats_in
 from warpwatch.bench.checking.errors import Wrong
 from warpwatch.bench.checking.low_precision import Precision
 from warpwatch.bench.invoke.calls import Call, Inputs
+from warpwatch.bench.invoke.given_inputs import GivenInputs
 from warpwatch.bench.invoke.tensors import is_plain, leaves, poison, same_bits
 
 # A call is repeated as often as fits this much of the device's time. Checking a repeat takes about two more.
@@ -55,6 +57,8 @@ def check_other_inputs(
 ) -> None:
     """Finds answers that are hard-coded, or cached by the inputs' shapes or addresses."""
     other.inputs.clean()
+    if isinstance(other.inputs.case.inputs, GivenInputs):
+        _check_reads_its_inputs(provider, accepted, tensor_cores, other.inputs.case)
     with blaming("it is right for the usual inputs, but not for those of another seed"):
         _check_call(Call(provider, other.inputs), other, (), tensor_cores)
     usual.inputs.clean()
@@ -62,6 +66,39 @@ def check_other_inputs(
     if _copy_values(usual.inputs, other.inputs):
         with blaming("it is wrong when new values arrive at addresses that it has seen before"):
             _check_call(Call(provider, other.inputs.until_restored()), usual, accepted, tensor_cores)
+
+
+def _check_reads_its_inputs(
+    provider: Provider, accepted: Sequence[torch.Tensor], tensor_cores: Collection[Precision], case: Case
+) -> None:
+    """Given tensors have no other seed, so each is halved in turn, and the output must follow.
+
+    Halved values may break what a right kernel assumes of them. Only an output that stays the same to the bit
+    counts against it.
+    """
+    for position in range(len(case.inputs())):
+        try:
+            if inputs := _halved(case, position):
+                call = Call(provider, inputs)
+                if same_bits(call.outputs(call.run()), accepted):
+                    Answer(inputs).compare(accepted, tensor_cores)
+        except Wrong:
+            raise Wrong(
+                f"its output stays the same when input {position} changes, so it may use a global tensor in "
+                "place of its argument"
+            ) from None
+        except (RuntimeError, ValueError, AssertionError):
+            # The halved values were refused, or a further set of them does not fit in memory.
+            continue
+
+
+def _halved(case: Case, position: int) -> Inputs | None:
+    """Returns a new set of inputs with one argument halved, or None if that holds no floats."""
+    inputs = Inputs(case)
+    floats = [each for each in floats_in(inputs.args[position]) if is_plain(each) and all(each.stride())]
+    for each in floats:
+        each.data.copy_(each.data.float() / 2)
+    return inputs.until_restored() if floats else None
 
 
 def _check_call(

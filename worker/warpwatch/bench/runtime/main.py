@@ -10,6 +10,8 @@ import gc
 import inspect
 import json
 import sys
+import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from io import TextIOWrapper
 from pathlib import Path
@@ -35,9 +37,11 @@ from warpwatch.bench.perf_report.reports import PerfReportBenchmark
 from warpwatch.bench.perf_report.run_case import visit
 from warpwatch.bench.perf_report.scripts import load_script
 from warpwatch.bench.runtime.peak_benchmarks import CEILINGS
-from warpwatch.bench.runtime.warm_up import warm_up
+from warpwatch.bench.runtime.warm_up import is_outdated, warm_up
 
 PASSES = {"measure": measure, "profile": profile, "sanitize": sanitize, "interpret": interpret}
+# It is set while this process measures. A second measurement would wait for the first one's lock forever.
+measuring = threading.Event()
 
 
 def main() -> None:
@@ -45,11 +49,13 @@ def main() -> None:
     # The worker writes to the same log, and would split a line that was written in pieces.
     for stream in (sys.stdout, sys.stderr):
         cast(TextIOWrapper, stream).reconfigure(line_buffering=True, write_through=False)
-    if len(sys.argv) > 2:
-        # This process was started ahead, and its plan is a named pipe on which it will wait.
-        warm_up(device=sys.argv[2])
+    measuring.set()
+    # A process that is started ahead is told its device, and its plan is a named pipe on which it will wait.
+    imported = warm_up(device=sys.argv[2]) if len(sys.argv) > 2 else {}
     plan: ProcessPlan = json.loads(Path(sys.argv[1]).read_text())
     channel = Channel(plan["fifo"])
+    if is_outdated(imported):
+        channel.leave({"event": "restart"})
     try:
         matches = keyword_filter.parse(plan["expression"]) if plan["expression"] else None
         machine = Device(plan["device"])
@@ -59,10 +65,29 @@ def main() -> None:
     if offline:
         offline.install()
     context = PassContext(plan, channel, machine, Launches(), offline)
-    notes = [machine.sensors.absent] if machine.sensors.absent else []
     if plan["copy_of"]:
         Redirect(*map(Path, plan["copy_of"])).install()
     sys.path[1:1] = plan["import_roots"]
+    say_hello(context)
+
+    files = {file: has_reports(file) for file in benchmark_files(plan["paths"])}
+    if plan["pass"] == "interpret":
+        # Reports have nothing to check there, and a script's own tests could take the interpreter hours.
+        files = {
+            file: False
+            for file, script in files.items()
+            if not script or b"warpwatch.bench" in file.read_bytes()
+        }
+    hooks = Hooks(machine.has_gpu) if any(files.values()) else None
+    visit_cases(context, select_cases(context, _load(context, files, hooks), matches), hooks)
+    if plan["pass"] == "sanitize":
+        finish_with_canary(context)
+    channel.leave({"event": "done"})
+
+
+def say_hello(context: PassContext) -> None:
+    plan, channel, machine = context.plan, context.channel, context.machine
+    notes = [machine.sensors.absent] if machine.sensors.absent else []
     software = package_versions(plan["packages"]) | machine.software()
     channel.send(
         {
@@ -75,16 +100,9 @@ def main() -> None:
         }
     )
 
-    files = {file: has_reports(file) for file in benchmark_files(plan["paths"])}
-    if plan["pass"] == "interpret":
-        # Reports have nothing to check there, and a script's own tests could take the interpreter hours.
-        files = {
-            file: False
-            for file, script in files.items()
-            if not script or b"warpwatch.bench" in file.read_bytes()
-        }
-    hooks = Hooks(machine.has_gpu) if any(files.values()) else None
-    specs = _collect(context, files, hooks, matches)
+
+def visit_cases(context: PassContext, specs: list[CaseSpec], hooks: Hooks | None = None) -> None:
+    plan, channel, machine = context.plan, context.channel, context.machine
     ceilings = CEILINGS if specs and plan["ceilings"] else {}
     for field, spec in ceilings.items():
         channel.send(
@@ -110,15 +128,10 @@ def main() -> None:
             gc.collect()
             gc.freeze()
             machine.release_memory()
-    if plan["pass"] == "sanitize":
-        finish_with_canary(context)
-    channel.leave({"event": "done"})
 
 
-def _collect(
-    context: PassContext, files: dict[Path, bool], hooks: Hooks | None, matches: keyword_filter.Matcher | None
-) -> list[CaseSpec]:
-    """A file or a benchmark that fails to load is one failed result, and the rest go on."""
+def _load(context: PassContext, files: dict[Path, bool], hooks: Hooks | None) -> list[Benchmark]:
+    """A file that fails to load is one failed result, and the rest go on."""
     plan, channel = context.plan, context.channel
     benchmarks: dict[str, tuple[Benchmark, Path]] = {}
     for file, is_script in files.items():
@@ -142,9 +155,18 @@ def _collect(
                         "message": f"two benchmarks are named {each.name}: in {other_file} and {file}",
                     }
                 )
+    return [each for each, _ in benchmarks.values()]
+
+
+def select_cases(
+    context: PassContext, benchmarks: Iterable[Benchmark], matches: keyword_filter.Matcher | None
+) -> list[CaseSpec]:
+    """A benchmark that fails to list its cases is one failed result, and the rest go on."""
+    plan, channel = context.plan, context.channel
     specs: list[CaseSpec] = []
     quick: set[str] = set()
-    for name, (each, _) in benchmarks.items():
+    for each in benchmarks:
+        name = each.name
         if plan["benchmarks"] and not {name, *each.tags} & set(plan["benchmarks"]):
             channel.send({"event": "benchmark", "benchmark": name, "description": None, "sweep": None})
         elif (key := f"benchmark {name}") not in plan["finished"]:

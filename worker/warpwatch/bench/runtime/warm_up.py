@@ -5,17 +5,35 @@ None of it creates a CUDA context, so a process that waits is not among the GPU'
 
 import contextlib
 import importlib
+import sys
+from pathlib import Path
 
 import torch
 import triton
 
 
-def warm_up(device: str) -> None:
+def warm_up(device: str) -> dict[str, int | None]:
+    """Returns the files that have been imported so far, with the times of their last changes."""
     steps = [_hash_triton, _find_tools, *([] if device == "cpu" else [_start_driver])]
     for step in steps:
         # Each step is done again where it is needed, and reports its failure there.
         with contextlib.suppress(Exception):
             step()
+    specs = [getattr(module, "__dict__", {}).get("__spec__") for module in list(sys.modules.values())]
+    return {spec.origin: _changed_at_ns(spec.origin) for spec in specs if spec and spec.has_location}
+
+
+def is_outdated(imported: dict[str, int | None]) -> bool:
+    """Whether a library, such as Triton itself, was edited or installed again while this process waited."""
+    importlib.invalidate_caches()
+    return any(_changed_at_ns(file) != then for file, then in imported.items())
+
+
+def _changed_at_ns(file: str) -> int | None:
+    try:
+        return Path(file).stat().st_mtime_ns
+    except OSError:
+        return None
 
 
 def _hash_triton() -> None:

@@ -22,10 +22,12 @@ LONGEST_LEAD_IN_NS = 50_000_000
 CYCLES_PER_NS = 2
 # The launch queue is finite. With more calls than this, the host could no longer run ahead of the GPU.
 MOST_PLAIN_CALLS = 128
+# The graphs whose capture began and did not end. A process that cannot be replaced must clean up after them.
+unfinished_graphs: list[torch.cuda.CUDAGraph] = []
 
 
 class CaptureFailed(Exception):
-    """A failed capture leaves torch's allocator and generators in a state that only a new process fixes."""
+    """A failed capture leaves torch's allocator and generators in a state in which nothing can be timed."""
 
 
 def device_time_ns(
@@ -115,8 +117,10 @@ class GraphTimer(Timer):
             warnings.simplefilter("always")
             try:
                 self._graph.capture_begin(pool=buffers.graphs[0].pool() if buffers.graphs else None)
+                unfinished_graphs.append(self._graph)
                 self.last_output = self._run_calls()
                 self._graph.capture_end()
+                unfinished_graphs.pop()
             except Exception as error:
                 raise CaptureFailed(str(error).strip().partition("\n")[0]) from error
         buffers.graphs.append(self._graph)

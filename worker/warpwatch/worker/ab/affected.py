@@ -35,11 +35,13 @@ def affected_files(
     relevant = {name for name in changed if not _IRRELEVANT.search(name)}
     if any(not name.endswith(".py") or PurePosixPath(name).name in _BUILD_SCRIPTS for name in relevant):
         return list(benchmarks)
-    imports = _ImportGraph(root, files)
+    imports = ImportGraph(root, files)
     return [name for name in benchmarks if imports.closure(name) & relevant]
 
 
-class _ImportGraph:
+class ImportGraph:
+    """Knows which of ``files`` each of them imports."""
+
     def __init__(self, root: Path, files: Iterable[str]) -> None:
         self._root, self._files = root, {name for name in files if name.endswith(".py")}
         # Scripts can put any folder on sys.path, so a module name matches every path that ends with it.

@@ -43,7 +43,7 @@ class Gate:
         if not (checkout := Checkout.around(request.paths[0]) or Checkout.around(Path.cwd())):
             raise WarpwatchError(f"--against needs a git repository, and {request.paths[0]} is not in one")
         project = self.preparer.config.projects.get(request.project, Project())
-        with _temporary_folder() as folder:
+        with temporary_folder() as folder:
             trees = Worktrees.create(checkout, self.ref, folder, self.preparer.home, bool(project.build))
             if self.only_changed:
                 request = replace(request, paths=self._affected_files(trees, request.paths))
@@ -91,7 +91,7 @@ def _require_a_result(comparison: Comparison, head: Run) -> None:
 
 
 @contextmanager
-def _temporary_folder() -> Iterator[Path]:
+def temporary_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="warpwatch-")).resolve()
     try:
         yield folder

@@ -48,6 +48,7 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
     An interval takes its width from the middle runs of each side. On a busy machine those few runs often
     agree by chance, and the interval alone would then fail unchanged code or pass a slow kernel.
     """
+    head = _once_wrong_always_wrong(head)
     comparison = compare_runs(base, head, thresholds)
     before, after = _ok_readings(base), _ok_readings(head)
     for pair in _timed_pairs(comparison):
@@ -65,6 +66,15 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
     comparison.items.sort(key=lambda pair: get_args(Verdict).index(pair.verdict))
     comparison.counts = dict(Counter(pair.verdict for pair in comparison.items))
     return comparison
+
+
+def _once_wrong_always_wrong(runs: Sequence[Run]) -> list[Run]:
+    """A kernel with a race can pass in a later round. All rounds ran one code, so that does not clear it."""
+    wrong = {each.series_key[:3]: each for run in runs for each in run.results if each.status == "wrong"}
+    return [
+        run.model_copy(update={"results": [wrong.get(each.series_key[:3], each) for each in run.results]})
+        for run in runs
+    ]
 
 
 def _reads_slower(pair: Pair) -> bool:

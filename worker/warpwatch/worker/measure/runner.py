@@ -41,6 +41,10 @@ KEPT_LOGS = 100
 MAX_FILE_NOTES = 200
 
 
+class NothingSelectedError(WarpwatchError):
+    """The files hold no case that the request selects."""
+
+
 def measure(
     request: Request,
     interpreter: Interpreter,
@@ -59,7 +63,7 @@ def measure(
             launcher = launcher_for(request, interpreter, home, stop, run_id)
             launcher = replace(launcher, locks=[lock], take_waiting=standby.take if standby else None)
             peaks = read_peaks(kept) if request.ceilings and is_small(request) else None
-            run = _run_passes(request, run_id, launcher, progress, peaks)
+            run = run_passes(request, run_id, launcher, progress, peaks)
     except StoppedError:
         return None
     if run and not (peaks and peaks.note in run.notes):
@@ -80,9 +84,10 @@ def launcher_for(
     return Launcher(interpreter, copy_runtime(home), caches, log, stop, request.cwd, sandbox=request.sandbox)
 
 
-def _run_passes(
+def run_passes(
     request: Request, run_id: uuid.UUID, launcher: Launcher, progress: Progress, peaks: RecentPeaks | None
 ) -> Run | None:
+    """The caller holds the device's lock. ``peaks`` are used again if they are of this machine."""
     started_at, stop, name = datetime.now(UTC), launcher.stop, launcher.interpreter.environment
     plan, partial, notes = _plan(request, launcher), PartialResults(), list(launcher.interpreter.notes)
     timing_pass = functools.partial(
@@ -94,7 +99,7 @@ def _run_passes(
         if peaks and (hello := partial.hello) and not stop.is_set():
             if peaks.applies_to(Machine.model_validate(hello["machine"]), hello["software"]):
                 notes.append(peaks.note)
-            else:
+            elif request.ceilings:
                 # The cases are finished, so this measures only the peaks.
                 timing_pass(plan)
         complete = not stop.is_set()
@@ -126,7 +131,7 @@ def _run_passes(
     if not (results := results_of(partial, machine)):
         if stop.is_set():
             return None
-        raise WarpwatchError(_why_empty(request, partial))
+        raise NothingSelectedError(_why_empty(request, partial))
     measured = {result.benchmark for result in results}
     run = Run(
         schema=1,

@@ -1,0 +1,187 @@
+"""Times the edit loop on a GPU: `measure`, `warpwatch watch` and `warpwatch run --against`.
+
+    git worktree add /tmp/peer d7f4a65
+    python benchmarks/edit_loop.py --peer /tmp/peer [--checks measure watch gate] [--edits comment slower]
+
+All three use a Triton softmax beside PyTorch's, with warm caches.
+
+`measure` calls `warpwatch.bench.measure` on two compiled providers. Each call must take under 1 s, and its
+times must be within 1% of those of `warpwatch run`. The first call of a process also imports Warpwatch, and
+is reported apart.
+
+`watch` saves kernels that were never compiled. Each verdict must come within the compile time plus 2 s.
+
+`gate` runs `--against` on three cases, with this checkout and then with the peer, an earlier checkout. It
+must take under 15 s, and at most half of the peer's time. A changed comment takes two rounds, and a slower
+kernel four.
+"""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from gate import commit_benchmark
+
+SOFTMAX = """
+import torch, triton, triton.language as tl
+from warpwatch.bench import Case, benchmark
+
+@triton.jit
+def softmax_row(source, target, N: tl.constexpr):
+    offsets = tl.program_id(0) * N + tl.arange(0, N)
+    row = tl.load(source + offsets)
+    powers = tl.exp(row - tl.max(row, 0) - {shift})
+    tl.store(target + offsets, powers / tl.sum(powers, 0))
+
+def ours(x):
+    y = torch.empty_like(x)
+    for _ in range({launches}):
+        softmax_row[(len(x),)](x, y, x.shape[1])
+    return y
+
+PROVIDERS = dict(triton=ours, torch=lambda x: x.softmax(1))
+
+def reference(x):
+    return x.double().softmax(1)
+
+@benchmark(N=[512, 1024, 2048])
+def softmax(N, device):
+    inputs = lambda: (torch.randn(4096, N, device=device),)
+    return Case(inputs=inputs, providers=PROVIDERS, reference=reference)
+"""
+UNCHANGED = SOFTMAX.format(shift=0, launches=1)
+EDITS = {"comment": (f"{UNCHANGED}# A comment.\n", 0), "slower": (SOFTMAX.format(shift=0, launches=2), 1)}
+ONE_CALL = """
+import json, time, torch
+from bench import PROVIDERS, reference
+from warpwatch.bench import measure
+
+x = torch.randn(4096, 2048, device="cuda" if torch.cuda.is_available() else "cpu")
+if x.is_cuda:
+    for provider in PROVIDERS.values():
+        provider(x)
+for _ in range(6):
+    start = time.monotonic()
+    result = measure(PROVIDERS, inputs=x, reference=reference)
+    spent_s = time.monotonic() - start
+    print(json.dumps([spent_s, {each.provider: each.time_ns for each in result.run.results if each.time_ns}]))
+"""
+WARPWATCH = [sys.executable, "-m", "warpwatch.cli"]
+ONE_CASE = ["bench.py", "-k", "N=2048"]
+# How long a person takes over an edit, at the least. The next process starts meanwhile.
+EDIT_S = 4
+
+
+def timed(command, repository, status=0, **variables):
+    start = time.monotonic()
+    done = subprocess.run(command, cwd=repository, env=os.environ | variables, capture_output=True, text=True)
+    if done.returncode != status:
+        sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return time.monotonic() - start, done.stdout
+
+
+def verdict(passed, text):
+    print(f"{'ok  ' if passed else 'MISS'} {text}", flush=True)
+    return passed
+
+
+def check_measure(repository, options):
+    (run,) = json.loads((repository.parent / "first.json").read_text())
+    of_run = {
+        each["provider"]: median(each["samples_ns"])
+        for each in run["results"]
+        if each["params"] == {"N": 2048} and each["status"] == "ok"
+    }
+    calls = map(json.loads, timed([sys.executable, "-c", ONE_CALL], repository)[1].splitlines())
+    (first_s, *later_s), times = zip(*calls, strict=True)
+    print(f"     measure: the first call of a process took {first_s:.2f} s")
+    passed = verdict(
+        max(later_s) < 1, f"measure: later calls took {min(later_s):.2f} to {max(later_s):.2f} s"
+    )
+    for provider, time_ns in of_run.items():
+        ratios = [each[provider] / time_ns for each in times]
+        text = f"measure: {provider} took {min(ratios):.4f} to {max(ratios):.4f} of a run's {time_ns:,.0f} ns"
+        passed &= verdict(all(abs(ratio - 1) <= 0.01 for ratio in ratios), text)
+    return passed
+
+
+def check_watch(repository, options):
+    def compile_times_ns():
+        return {file: float(file.read_text()) for file in repository.parent.rglob("compile_ns")}
+
+    def next_verdict():
+        lines = []
+        while "Waiting for a save" not in (line := watch.stdout.readline()):
+            lines.append(line or sys.exit(f"the watch ended:\n{''.join(lines)}"))
+        return "".join(lines)
+
+    passed = True
+    command = [*WARPWATCH, "watch", *ONE_CASE]
+    with subprocess.Popen(command, cwd=repository, stdout=subprocess.PIPE, text=True) as watch:
+        try:
+            next_verdict()
+            for shift in range(1, options.saves + 1):
+                time.sleep(EDIT_S)
+                before, start = compile_times_ns(), time.monotonic()
+                (repository / "bench.py").write_text(SOFTMAX.format(shift=shift, launches=shift))
+                report, spent_s = next_verdict(), time.monotonic() - start
+                compile_s = sum(ns for file, ns in compile_times_ns().items() if file not in before) / 1e9
+                text = (
+                    f"watch: {spent_s:.2f} s from the save to the verdict, {compile_s:.2f} s of it to compile"
+                )
+                passed &= verdict(
+                    spent_s <= compile_s + 2 and "against main" in report, text + report.rstrip()
+                )
+        finally:
+            watch.send_signal(signal.SIGINT)
+            print(watch.stdout.read())
+    return passed
+
+
+def check_gate(repository, options):
+    passed, command = True, [*WARPWATCH, "run", "bench.py", "--against=main"]
+    peer = os.pathsep.join(str(options.peer.absolute() / part) for part in ("backend", "cli", "worker"))
+    for edit in options.edits:
+        source, status = EDITS[edit]
+        (repository / "bench.py").write_text(source)
+        ours_s, _ = timed(command, repository, status)
+        peer_s, _ = timed(command, repository, status, PYTHONPATH=peer)
+        text = f"gate, {edit}: {ours_s:.1f} s, and the peer {peer_s:.1f} s, a ratio of {ours_s / peer_s:.2f}"
+        passed &= verdict(ours_s < 15 and ours_s <= peer_s / 2, text)
+    return passed
+
+
+def main():
+    checks = {"measure": check_measure, "watch": check_watch, "gate": check_gate}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
+    parser.add_argument("--peer", type=Path, help="A checkout of the earlier commit.")
+    parser.add_argument("--edits", nargs="+", choices=EDITS, default=list(EDITS))
+    parser.add_argument("--saves", type=int, default=3)
+    options = parser.parse_args()
+    if "gate" in options.checks and not (options.peer and (options.peer / "cli" / "warpwatch").is_dir()):
+        parser.error("the check `gate` needs --peer, a checkout of Warpwatch")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["WARPWATCH_HOME"] = f"{scratch}/home"
+        os.environ["TRITON_CACHE_DIR"] = f"{scratch}/triton"
+        commit_benchmark(repository := Path(scratch, "repository"), UNCHANGED)
+        # This run warms the caches, and is what `measure` is compared with.
+        _, runs = timed([*WARPWATCH, "run", "bench.py", "--no-counters", "--json"], repository)
+        Path(scratch, "first.json").write_text(runs)
+        print(f"On {json.loads(runs)[0]['machine']['device']}:", flush=True)
+        results = []
+        for name in options.checks:
+            (repository / "bench.py").write_text(UNCHANGED)
+            results.append(checks[name](repository, options))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,98 @@
+"""Puts results, verdicts and findings into single lines, for the watch, a notebook and a coding agent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from warpwatch.analysis.compare.report import phrases
+from warpwatch.cli.output.terminal import printable
+from warpwatch.schema.comparison import Pair
+from warpwatch.schema.findings import Explanation
+from warpwatch.schema.run import FAILURES, Location, Result, Run
+from warpwatch.schema.values import params_label
+from warpwatch.units import formatting
+
+MOST_LINES = 10
+LONGEST_LINE = 600
+
+
+def one_line(text: str) -> str:
+    """Removes line breaks, with which a name or a message could imitate a verdict."""
+    return formatting.shortened(printable(" ".join(text.split())), LONGEST_LINE)
+
+
+def at_most(entries: Sequence[str]) -> list[str]:
+    more = len(entries) - MOST_LINES
+    return [*entries[:MOST_LINES], *[f"and {more:,} more"] * (more > 0)]
+
+
+def subject(of: Result | Pair | Explanation) -> str:
+    return f"{of.benchmark} {params_label(of.params)}".strip() + f", {of.provider}"
+
+
+def definition(result: Result) -> Location | None:
+    """Returns the line that defines its first Triton kernel."""
+    lines = (line for kernel in result.kernels for line in kernel.source)
+    return next((line.location() for line in lines if line.text.lstrip().startswith("def ")), None)
+
+
+def failure_lines(results: Iterable[Result]) -> list[str]:
+    """Gives one line to each provider that failed in one way, the wrong ones first."""
+    groups: dict[tuple[int, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.status in FAILURES:
+            groups[FAILURES.index(result.status), result.benchmark, result.provider].append(result)
+    lines = []
+    for _, (first, *others) in sorted(groups.items(), key=lambda group: group[0][0]):
+        # A message ends with its stack, and the last frame is where it went wrong.
+        cause, *frames = (first.message or "").split("\n  at ")
+        where = f" at {frames[-1].partition(': ')[0]}" if frames else ""
+        also = f" (and {formatting.count(len(others), 'more case')})" if others else ""
+        cause = " ".join(cause.split())
+        # A compiler's error quotes the source first, and gives the reason last.
+        cause = cause if len(cause) <= 400 else f"{cause[:130]} ... {cause[-260:]}"
+        lines.append(one_line(f"{first.status.replace('_', ' ')}{where}: {subject(first)}{also}: {cause}"))
+    return at_most(lines)
+
+
+def result_figure(result: Result) -> str:
+    if result.status == "compiled":
+        registers = max((kernel.registers or 0 for kernel in result.kernels), default=0)
+        return f"compiled, {registers} registers"
+    if result.status == "ok" and not result.time_ns:
+        return f"{formatting.number(result.value)} {result.unit}"
+    time = formatting.duration(result.time_ns) if result.time_ns else result.status.replace("_", " ")
+    return formatting.with_precision(time, result.precision)
+
+
+def cautions(flags: Sequence[str]) -> str:
+    return f" ({', '.join(flags)})" if flags else ""
+
+
+def change_words(pair: Pair) -> str:
+    """Gives the verdict with its size, as in "slower, +5.0% (+4.1% to +5.9%)"."""
+    size = f", {formatting.change(pair.ratio)} ({phrases.interval_words(pair)})" if pair.ratio else ""
+    return phrases.verdict_label(pair) + size
+
+
+def first_cause(pair: Pair) -> str | None:
+    return next(iter(phrases.cause_words(pair, 1)), None)
+
+
+def result_notes(run: Run) -> list[str]:
+    """Gives each distinct note once, such as why a result was not checked."""
+    notes = (f"{each.provider}: {note}" for each in run.results for note in each.notes)
+    return at_most([one_line(note) for note in dict.fromkeys(notes)])
+
+
+def finding_lines(explanations: Iterable[Explanation]) -> list[str]:
+    """Gives each kernel's fault once, at the case where it costs most. High findings come first."""
+    found = [(finding, each) for each in explanations for finding in each.findings]
+    found.sort(key=lambda entry: (entry[0].severity != "high", -(entry[0].cost or 0)))
+    lines: dict[tuple[str, ...], str] = {}
+    for finding, each in found:
+        where = f" at {finding.location}" if finding.location else ""
+        cost = f", about {formatting.percent(finding.cost)} of the time" if finding.cost else ""
+        lead = f"{finding.code} ({finding.severity}{cost}){where}: {subject(each)}"
+        key = (each.benchmark, each.provider, each.kernel, finding.code)
+        lines.setdefault(key, one_line(f"{lead}. {finding.evidence} Try: {finding.advice}"))
+    return at_most(list(lines.values()))

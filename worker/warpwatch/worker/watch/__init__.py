@@ -1,0 +1,1 @@
+"""Measures a working tree again each time that its source is saved."""
