@@ -36,7 +36,7 @@ lock:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt scripts/install
-	PYTHON="$(PYTHON)" scripts/install worker,dev
+	PYTHON="$(PYTHON)" scripts/install worker,mcp,dev
 	touch .venv/.worker $@
 
 # The two-CTA kernels need a later Triton than torch's own.

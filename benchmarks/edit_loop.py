@@ -151,7 +151,8 @@ def check_gate(repository, options):
     for edit in options.edits:
         source, status = EDITS[edit]
         (repository / "bench.py").write_text(source)
-        ours_s, _ = timed(command, repository, status)
+        ours_s, report = timed(command, repository, status)
+        print(f"     gate, {edit}: {ours_s:.1f} s. {report.splitlines()[-1]}", flush=True)
         peer_s, _ = timed(command, repository, status, PYTHONPATH=peer)
         text = f"gate, {edit}: {ours_s:.1f} s, and the peer {peer_s:.1f} s, a ratio of {ours_s / peer_s:.2f}"
         passed &= verdict(ours_s < 15 and ours_s <= peer_s / 2, text)

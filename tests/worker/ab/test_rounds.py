@@ -142,3 +142,13 @@ def test_noise_does_not_fail_unchanged_code_or_pass_four_times_the_work(gate, no
     assert max(statuses[1]["slower"], passed) <= allowed, statuses
     if noise == "quiet CPU":
         assert (statuses[1]["no answer"], statuses[4]["slower"]) == (0, 200)
+
+
+def test_a_kernel_that_was_wrong_in_one_round_is_not_faster_after_the_next(generate):
+    def side(*results):
+        return [generate.run(generate.result(**each)) for each in results]
+
+    quick, slow = {"samples_ns": [1e5] * 5}, {"samples_ns": [2e5] * 5}
+    wrong = {"status": "wrong", "message": "a race", "samples_ns": []}
+    assert compare_rounds(side(slow, slow), side(quick, quick), None).counts == {"faster": 1}
+    assert compare_rounds(side(slow, slow), side(wrong, quick), None).counts == {"broke": 1}

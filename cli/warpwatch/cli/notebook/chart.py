@@ -16,7 +16,7 @@ from warpwatch.web.models.measures.metrics import metrics_of
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import CaseRow, ProviderColumn, pooled_cell
 
-HEIGHT_PX = 340
+HEIGHT_PX, ONE_CASE_WIDTH_PX = 320, 460
 
 
 class _PlotlyPalette(Palette):
@@ -44,7 +44,8 @@ def figures_of(run: Run) -> list[graph_objects.Figure]:
     for panel in panels_of(list(rows.values()), sweep):
         if drawn := rate_figure(panel, columns, metric, summary.ceilings, palette):
             figure = graph_objects.Figure(_without_stylesheet(drawn))
-            figure.update_layout(height=HEIGHT_PX, template="plotly_white")
+            width = ONE_CASE_WIDTH_PX if len(panel.rows) == 1 else None
+            figure.update_layout(height=HEIGHT_PX, width=width, template="plotly_white")
             if panel.title:
                 figure.update_layout(title={"text": escape(panel.title), "x": 1, "font_size": 13})
             figures.append(figure)

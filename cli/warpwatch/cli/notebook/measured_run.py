@@ -19,7 +19,6 @@ from warpwatch.schema.config.file import load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Result, Run
-from warpwatch.worker.spool import write_atomically
 
 if TYPE_CHECKING:
     from warpwatch.schema.findings import Explanation
@@ -79,6 +78,8 @@ class MeasuredRun:
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Writes the run document, which `warpwatch compare`, `explain` and `import` read."""
+        from warpwatch.worker.spool import write_atomically
+
         write_atomically(Path(file), self.run.to_json() + "\n")
 
     def store(self, project: str | None = None) -> str:
@@ -100,8 +101,10 @@ class MeasuredRun:
         from warpwatch.cli.output.short_report import finding_lines, result_notes
 
         print_summary(self.run)
-        for line in [*result_notes(self.run), *finding_lines(self.findings)]:
-            console().print(line, soft_wrap=True)
+        for note in result_notes(self.run):
+            console().print(note, style="dim", soft_wrap=True)
+        for finding in finding_lines(self.findings):
+            console().print(f"\n{finding}", soft_wrap=True)
 
     def __repr__(self) -> str:
         return recorded(self._print).text

@@ -1,5 +1,6 @@
 """Puts results, verdicts and findings into single lines, for the watch, a notebook and a coding agent."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -11,8 +12,10 @@ from warpwatch.schema.run import FAILURES, Location, Result, Run
 from warpwatch.schema.values import params_label
 from warpwatch.units import formatting
 
-MOST_LINES = 10
+MOST_LINES = 8
 LONGEST_LINE = 600
+_FRAME = "\n  at "
+_SYNTAX_ERROR = re.compile(r"(?:Syntax|Indentation|Tab)Error: .*\((.+), line (\d+)\)")
 
 
 def one_line(text: str) -> str:
@@ -35,6 +38,14 @@ def definition(result: Result) -> Location | None:
     return next((line.location() for line in lines if line.text.lstrip().startswith("def ")), None)
 
 
+def failure_place(result: Result) -> str | None:
+    """Returns a failure's file and line. Its message ends with its stack, whose last frame is the place."""
+    cause, *frames = (result.message or "").split(_FRAME)
+    if syntax := _SYNTAX_ERROR.match(cause):
+        return f"{syntax[1]}:{syntax[2]}"
+    return frames[-1].partition(": ")[0] if frames else None
+
+
 def failure_lines(results: Iterable[Result]) -> list[str]:
     """Gives one line to each provider that failed in one way, the wrong ones first."""
     groups: dict[tuple[int, str, str], list[Result]] = defaultdict(list)
@@ -43,11 +54,9 @@ def failure_lines(results: Iterable[Result]) -> list[str]:
             groups[FAILURES.index(result.status), result.benchmark, result.provider].append(result)
     lines = []
     for _, (first, *others) in sorted(groups.items(), key=lambda group: group[0][0]):
-        # A message ends with its stack, and the last frame is where it went wrong.
-        cause, *frames = (first.message or "").split("\n  at ")
-        where = f" at {frames[-1].partition(': ')[0]}" if frames else ""
+        where = f" at {place}" if (place := failure_place(first)) else ""
         also = f" (and {formatting.count(len(others), 'more case')})" if others else ""
-        cause = " ".join(cause.split())
+        cause = " ".join((first.message or "").partition(_FRAME)[0].split())
         # A compiler's error quotes the source first, and gives the reason last.
         cause = cause if len(cause) <= 400 else f"{cause[:130]} ... {cause[-260:]}"
         lines.append(one_line(f"{first.status.replace('_', ' ')}{where}: {subject(first)}{also}: {cause}"))
@@ -85,7 +94,7 @@ def result_notes(run: Run) -> list[str]:
 
 
 def finding_lines(explanations: Iterable[Explanation]) -> list[str]:
-    """Gives each kernel's fault once, at the case where it costs most. High findings come first."""
+    """Gives each provider's fault once, at the case where it costs most. High findings come first."""
     found = [(finding, each) for each in explanations for finding in each.findings]
     found.sort(key=lambda entry: (entry[0].severity != "high", -(entry[0].cost or 0)))
     lines: dict[tuple[str, ...], str] = {}
@@ -93,6 +102,6 @@ def finding_lines(explanations: Iterable[Explanation]) -> list[str]:
         where = f" at {finding.location}" if finding.location else ""
         cost = f", about {formatting.percent(finding.cost)} of the time" if finding.cost else ""
         lead = f"{finding.code} ({finding.severity}{cost}){where}: {subject(each)}"
-        key = (each.benchmark, each.provider, each.kernel, finding.code)
+        key = (each.benchmark, each.provider, finding.code, where)
         lines.setdefault(key, one_line(f"{lead}. {finding.evidence} Try: {finding.advice}"))
     return at_most(list(lines.values()))

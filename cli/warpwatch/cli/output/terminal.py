@@ -17,7 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 LOG_INTERVAL_S = 5.0
 RECORDED_WIDTH = 110
-_HTML = '<pre style="white-space:pre-wrap;line-height:1.25">{code}</pre>'
+_HTML = '<pre style="white-space:pre-wrap;word-break:normal;line-height:1.25">{code}</pre>'
 _recorder: ContextVar[Console | None] = ContextVar("recorder", default=None)
 
 

@@ -14,7 +14,6 @@ from warpwatch.schema.run import Ceilings, Machine, Run
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.host.gpu import Gpu
 from warpwatch.worker.measure.request import Request
-from warpwatch.worker.spool import write_atomically
 
 KEPT_FOR = timedelta(minutes=30)
 
@@ -62,4 +61,4 @@ def keep_peaks(file: Path, run: Run) -> None:
         # A run must not be lost because its peaks could not be kept.
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(file, peaks.model_dump_json())
+            file.write_text(peaks.model_dump_json())

@@ -39,9 +39,12 @@ class Standby:
 
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._token)
-        for processes in self._started:
-            while processes:
-                processes.pop().resources.close()
+        everyone = [each for processes in self._started for each in processes]
+        # Each takes a moment to die, so all are killed before any is waited for.
+        for each in everyone:
+            each.process.kill()
+        for each in everyone:
+            each.resources.close()
 
     @staticmethod
     def current() -> Standby | None:

@@ -116,7 +116,7 @@ class Watcher:
     def _attempt(self, prepared: Prepared, sources: Sources) -> bool:
         """Returns False if a further save, or the end of the watch, cut it short."""
         last = self.log.last_complete
-        touched = touched_by(last and last.sources, sources)
+        touched = touched_by(last.sources if last else None, sources)
         if last and not touched.files:
             self.report.say(f"The code is that of attempt {last.number}, so nothing was measured.")
             return True

@@ -1,0 +1,120 @@
+"""Words the answers about results and comparisons. The first line holds the verdict and its place."""
+
+from collections.abc import Iterable, Sequence
+
+from warpwatch.analysis.compare.report import phrases
+from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.reason import reason_for
+from warpwatch.cli.output import short_report as short
+from warpwatch.schema.comparison import Comparison, Pair
+from warpwatch.schema.run import FAILURES, Result, Run
+from warpwatch.units import formatting
+
+MOST_CAUSES = 2
+
+
+def as_text(lines: Iterable[str]) -> str:
+    """Keeps each line's indentation, and lets no name or message start a line of its own."""
+    return "\n".join("  " * line.startswith(" ") + short.one_line(line) for line in lines)
+
+
+def failure_lead(results: Sequence[Result], earlier: Sequence[Result] = ()) -> list[str]:
+    """A wrong result names no line, so it is placed at its kernel in an ``earlier`` run, if there is one."""
+    failed = sorted(
+        (each for each in results if each.status in FAILURES), key=lambda each: FAILURES.index(each.status)
+    )
+    if not failed:
+        return []
+    first = failed[0]
+    same = (each for each in earlier if each.series_key[:3] == first.series_key[:3])
+    kernel = next(filter(None, map(short.definition, same)), None)
+    place = short.failure_place(first) or (kernel and kernel.model_copy(update={"in_base": True}))
+    verdict = "WRONG" if first.status == "wrong" else "FAILED"
+    count = f"{len(failed):,} of {formatting.count(len(results), 'result')} failed"
+    lead = f"{verdict}{f' at {place}' if place else ''}: {count}. What fails has no time, so fix it first."
+    return [lead, *short.failure_lines(failed)]
+
+
+def comparison_lines(comparison: Comparison, doubt: str | None = None) -> list[str]:
+    """``doubt`` says why a result that passed its check may still be wrong."""
+    notable = [pair for pair in comparison.items if phrases.is_notable(pair)]
+    lead = f"{_verdict(comparison, doubt)}{_place(notable)}: {_headline(comparison, doubt)}"
+    lines = [lead]
+    for pair in notable[: short.MOST_LINES]:
+        lines += [_pair_line(pair, doubt), *(f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES))]
+    if len(notable) > short.MOST_LINES:
+        lines.append(f"and {len(notable) - short.MOST_LINES:,} more")
+    if quiet := [pair for pair in comparison.items if not phrases.is_notable(pair)]:
+        lines.append(f"No change was shown in {formatting.count(len(quiet), 'result')}.")
+    base, head = comparison.base, comparison.head
+    lines.append(f"Base: {phrases.side_words(base, head)}. Head: {phrases.side_words(head, base)}.")
+    return [*lines, *short.at_most(comparison.notes)]
+
+
+def _is_unchecked(pair: Pair) -> bool:
+    return bool(pair.head and "unchecked" in pair.head.flags)
+
+
+def _is_unproven(comparison: Comparison, doubt: str | None) -> bool:
+    return bool(doubt) or any(pair.verdict == "faster" and _is_unchecked(pair) for pair in comparison.items)
+
+
+def _verdict(comparison: Comparison, doubt: str | None) -> str:
+    statuses = {pair.head.status for pair in comparison.items if pair.head}
+    ranked = {
+        "WRONG": "wrong" in statuses,
+        "FAILED": bool(statuses & set(FAILURES)),
+        "SLOWER": "slower" in comparison.counts,
+        "WORSE RESOURCES": comparison.regressed,
+        "UNCHECKED": _is_unproven(comparison, doubt),
+        "NO ANSWER": comparison.inconclusive,
+        "INCOMPLETE": "missing" in comparison.counts,
+        "FASTER": "faster" in comparison.counts,
+        "FIXED": "fixed" in comparison.counts,
+        "NOT TIMED": "compiled" in statuses,
+    }
+    return next((verdict for verdict, holds in ranked.items() if holds), "NO CHANGE SHOWN")
+
+
+def _headline(comparison: Comparison, doubt: str | None) -> str:
+    if _is_unproven(comparison, doubt) and not comparison.regressed:
+        return doubt or "What took less time was not compared with a reference, so it may be wrong."
+    return f"{phrases.headline(comparison)}."
+
+
+def _place(pairs: Sequence[Pair]) -> str:
+    """Only the worst pair's place belongs beside the verdict."""
+    places = (cause.location for pair in pairs[:1] for cause in pair.causes if cause.explains)
+    return f" at {place}" if (place := next(filter(None, places), None)) else ""
+
+
+def _pair_line(pair: Pair, doubt: str | None) -> str:
+    change = short.change_words(pair)
+    if pair.verdict == "faster" and (doubt or _is_unchecked(pair)):
+        change = change.replace("faster", "not shown to be right", 1)
+    figures = f"{phrases.figure(pair.base)} {formatting.ARROW} {phrases.figure(pair.head)}"
+    return f"{short.subject(pair)}: {change}; {figures}{short.cautions(pair.head.flags if pair.head else [])}"
+
+
+def run_lines(run: Run, positions: Sequence[int]) -> list[str]:
+    """Says of these results whether they are right, what they lose time to, and what bounds them."""
+    results = [run.results[position] for position in positions]
+    passed = [position for position in positions if run.results[position].status not in FAILURES]
+    explanations = [each for each in explain(run) if each.result in set(passed)]
+    entries = []
+    for position in passed:
+        result = run.results[position]
+        reason = reason_for(result, run.ceilings, [each for each in explanations if each.result == position])
+        figure = short.result_figure(result) + short.cautions(result.flags)
+        entries.append(f"{short.subject(result)}: {figure}. {reason}")
+    findings = short.finding_lines(explanations)
+    unchecked = sum("unchecked" in each.flags for each in results)
+    checked = sum(each.status in ("ok", "compiled") and each.max_error is not None for each in results)
+    verdict = "RIGHT" if checked and not unchecked else "UNCHECKED"
+    places = (each.location for found in explanations for each in found.findings if each.severity == "high")
+    place = next(filter(None, places), None)
+    lead = (
+        f"{verdict}{f', but it loses time at {place}' if place else ''}: {checked:,} of "
+        f"{formatting.count(len(results), 'result')} matched a reference, on {run.machine.device}."
+    )
+    return [*(failure_lead(results) or [lead]), *findings, *short.at_most(entries), *short.at_most(run.notes)]

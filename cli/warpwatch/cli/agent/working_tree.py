@@ -1,0 +1,138 @@
+"""The tool that measures the working tree, with the gate behind `warpwatch run --against`."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+from mcp.server.mcpserver import Context
+from pydantic import Field
+
+from warpwatch.analysis.findings import explain
+from warpwatch.cli.agent import answers
+from warpwatch.cli.output import short_report as short
+from warpwatch.cli.support.run_target import find_run_target
+from warpwatch.schema.config.file import Config
+from warpwatch.schema.config.settings import Settings
+from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.run import FAILURES, Selection
+from warpwatch.schema.values import Name, Text
+from warpwatch.worker.ab.gate import Gate
+from warpwatch.worker.ab.interleave import measure_completely
+from warpwatch.worker.env.prepare import Preparer
+from warpwatch.worker.git import command as git
+from warpwatch.worker.git.checkout import Checkout
+from warpwatch.worker.measure.request import Request
+from warpwatch.worker.watch.touched import touches_a_check
+
+
+@dataclass(frozen=True)
+class _ClientProgress:
+    say: Callable[[str], None]
+
+    def advance(self, phase: str, done: int, total: int, doing: str) -> None:
+        self.say(f"{phase}: {doing}")
+
+
+@dataclass(frozen=True)
+class WorkingTree:
+    settings: Settings
+    config: Config
+    # What a measurement starts from: its device, target and timeout.
+    defaults: Request
+
+    async def measure(
+        self,
+        context: Context,
+        paths: Annotated[
+            list[str] | None, Field(description="Benchmark files or folders. Default: the project's suite.")
+        ] = None,
+        select: Annotated[Text | None, Field(description="Cases, as in 'softmax and N=4096'.")] = None,
+        against: Annotated[
+            str, Field(description="The commit to compare with, or '' to measure the tree alone.")
+        ] = "HEAD",
+        quick: Annotated[bool, Field(description="Only a few cases of each benchmark.")] = False,
+        counters: Annotated[bool, Field(description="Add Nsight Compute's counters. It is slow.")] = False,
+        project: Name | None = None,
+    ) -> str:
+        """Check the working tree's kernels against their references, time them, and compare with a commit.
+
+        Call it after each edit of a kernel. It runs the project's code, and stores nothing.
+        """
+        stop, steps = threading.Event(), count()
+
+        def say(message: str) -> None:
+            # The client may have gone, and the measurement is then about to stop.
+            with suppress(RuntimeError, CancelledError):
+                anyio.from_thread.run(context.report_progress, next(steps), None, short.one_line(message))
+
+        def work() -> list[str]:
+            target = find_run_target(self.config, project, [_inside_the_tree(each) for each in paths or []])
+            if not target.request.paths:
+                raise WarpwatchError("name the benchmark files in `paths`, or set the project's `suite`")
+            request = replace(
+                target.request,
+                expression=select,
+                quick=quick,
+                counters=counters,
+                device=self.defaults.device,
+                target=self.defaults.target,
+                timeout_s=self.defaults.timeout_s,
+                selection=Selection(expression=select, quick=quick),
+            )
+            preparer = Preparer(self.config, self.settings.home, stop, say)
+            environment, progress = (target.environments or ["default"])[0], _ClientProgress(say)
+            if not against or (against == "HEAD" and not request.commit):
+                run = measure_completely(preparer.prepare(request, environment), progress)
+                return answers.run_lines(run, range(len(run.results)))
+            gate = Gate(against, environment, preparer, lambda _: nullcontext(progress), False, None, None)
+            return _judged(gate, request)
+
+        try:
+            return answers.as_text(await anyio.to_thread.run_sync(work, abandon_on_cancel=True))
+        finally:
+            stop.set()
+
+
+def _inside_the_tree(name: str) -> Path:
+    checkout = Checkout.around(Path.cwd())
+    root = (checkout.root if checkout else Path.cwd()).resolve()
+    if not name.isprintable() or not Path(name).resolve().is_relative_to(root):
+        raise WarpwatchError(f"{name!r} is not in the working tree, {root}")
+    return Path(name)
+
+
+def _judged(gate: Gate, request: Request) -> list[str]:
+    comparison, runs = gate.judge(request)
+    first = runs["head"][0]
+    # A failure in any round counts, even if another round passed.
+    results = {each.series_key[:3]: each for each in first.results}
+    results |= {
+        each.series_key[:3]: each for run in runs["head"] for each in run.results if each.status in FAILURES
+    }
+    if failures := answers.failure_lead(list(results.values()), runs["base"][0].results):
+        return failures
+    edited = _files_with_edited_checks(request.paths[0], gate.ref)
+    doubt = (
+        f"A reference or a tolerance in {', '.join(edited)} is not the base's, so passing proves nothing new."
+    )
+    lines = answers.comparison_lines(comparison, doubt if edited else None)
+    return [*lines, *[doubt] * (bool(edited) and doubt not in lines[0]), *short.finding_lines(explain(first))]
+
+
+def _files_with_edited_checks(inside: Path, ref: str) -> list[str]:
+    """Loosening the check is the quickest way to make a wrong kernel pass."""
+    checkout = Checkout.around(inside) or Checkout.around(Path.cwd())
+    assert checkout is not None
+    root, sha = checkout.root, checkout.resolve(ref) or "HEAD"
+    changed = git.entries(root, "diff", "--name-only", "-z", "--diff-filter=M", sha, "--", "*.py")
+    return [
+        name
+        for name in changed
+        if touches_a_check(git.output(root, "show", f"{sha}:{name}").encode(), (root / name).read_bytes())
+    ]
