@@ -107,7 +107,8 @@ def check_measure(repository, options):
     )
     for provider, time_ns in of_run.items():
         ratios = [each[provider] / time_ns for each in times]
-        text = f"measure: {provider} took {min(ratios):.4f} to {max(ratios):.4f} of a run's {time_ns:,.0f} ns"
+        listed = ", ".join(f"{ratio:.4f}" for ratio in ratios)
+        text = f"measure: {provider} took {listed} of a run's {time_ns:,.0f} ns"
         passed &= verdict(all(abs(ratio - 1) <= 0.01 for ratio in ratios), text)
     return passed
 

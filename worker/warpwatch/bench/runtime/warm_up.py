@@ -6,6 +6,7 @@ None of it creates a CUDA context, so a process that waits is not among the GPU'
 import contextlib
 import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -14,11 +15,13 @@ import triton
 
 def warm_up(device: str) -> dict[str, int | None]:
     """Returns the files that have been imported so far, with the times of their last changes."""
-    steps = [_hash_triton, _find_tools, *([] if device == "cpu" else [_start_driver])]
-    for step in steps:
-        # Each step is done again where it is needed, and reports its failure there.
-        with contextlib.suppress(Exception):
-            step()
+    # The steps mostly wait outside Python. One that fails is repeated where it is needed, and says why.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(_hash_triton)
+        pool.submit(_find_tools)
+        if device != "cpu":
+            with contextlib.suppress(Exception):
+                _start_driver()
     specs = [getattr(module, "__dict__", {}).get("__spec__") for module in list(sys.modules.values())]
     return {spec.origin: _changed_at_ns(spec.origin) for spec in specs if spec and spec.has_location}
 
