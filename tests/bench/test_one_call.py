@@ -1,5 +1,8 @@
 """`measure` checks and times functions in this process, here on the CPU."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import triton
@@ -141,3 +144,10 @@ def test_it_refuses_to_wait_for_its_own_lock_and_to_time_the_interpreter(monkeyp
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     with pytest.raises(RuntimeError, match="TRITON_INTERPRET is set"):
         measure({"f": lambda: X})
+
+
+def test_the_guides_example_prints_two_checked_times(capsys):
+    guide = (Path(__file__).parents[2] / "docs" / "guides" / "edit-loop.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], {})
+    printed = capsys.readouterr().out
+    assert (printed.count("GB/s"), "2 ok" in printed, "unchecked" in printed) == (2, True, False)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from warpwatch.cli.support.options import Device
+from warpwatch.cli.support.options import Device, Target, Timeout
 from warpwatch.schema.config.file import load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
@@ -21,16 +21,12 @@ def mcp(
         ),
     ] = None,
     device: Device = "auto",
-    target: Annotated[str, typer.Option(help="What to compile for when there is no GPU.")] = Request.target,
-    timeout: Annotated[
-        float, typer.Option(min=0.1, help="Seconds that one step of one result may take.")
-    ] = Request.timeout_s,
+    target: Target = Request.target,
+    timeout: Timeout = Request.timeout_s,
 ) -> None:
     """Let a coding agent read results and measure the working tree. Its client starts this command."""
     if find_spec("mcp") is None:
-        raise WarpwatchError(
-            "this needs the MCP SDK; install it with `pip install -e '.[mcp]'` in the checkout"
-        )
+        raise WarpwatchError("this needs the MCP SDK; install it with `pip install '.[mcp]'` in the checkout")
     from warpwatch.cli.agent.server import serve_http, serve_stdio
     from warpwatch.cli.agent.stored_tools import StoredTools
     from warpwatch.cli.agent.working_tree import WorkingTree

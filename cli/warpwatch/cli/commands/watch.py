@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
-from warpwatch.cli.support.options import Device, ProjectName, Quick
+from warpwatch.cli.support.options import Device, ProjectName, Quick, Target, Timeout
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.schema.config.file import Project, load_config
 from warpwatch.schema.config.settings import Settings
@@ -42,10 +42,8 @@ def watch(
     env: Annotated[str | None, typer.Option(help="The environment to measure in.")] = None,
     project: ProjectName = None,
     device: Device = "auto",
-    target: Annotated[str, typer.Option(help="What to compile for when there is no GPU.")] = Request.target,
-    timeout: Annotated[
-        float, typer.Option(min=0.1, help="Seconds that one step of one result may take.")
-    ] = Request.timeout_s,
+    target: Target = Request.target,
+    timeout: Timeout = Request.timeout_s,
 ) -> None:
     """Measure on each save, against the last save and a base. Ctrl-C ends it and lists the attempts."""
     # Comparing needs numpy, which would slow the start of every other command.
