@@ -47,3 +47,9 @@ def test_neither_an_unchecked_attempt_nor_a_quick_control_wins(log_of):
 
 def test_the_cpu_time_beside_a_compiled_kernel_picks_no_best(log_of):
     assert log_of([{"status": "compiled", "samples_ns": []}, {"provider": "naive"}]).best() is None
+
+
+def test_after_a_change_of_sizes_only_the_new_ones_count(log_of):
+    larger = {"params": {"n": 4096}}
+    log = log_of([{"time_ns": 1}], [{"time_ns": 80, **larger}], [{"time_ns": 90, **larger}])
+    assert log.times_ns() == pytest.approx({2: 80, 3: 90})

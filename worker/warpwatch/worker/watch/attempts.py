@@ -97,9 +97,14 @@ class AttemptLog:
         return attempt.problem or next((each for each in FAILURES if each in statuses), None)
 
     def times_ns(self) -> dict[int, float]:
-        """Gives each attempt that did not fail the geometric mean of the times that all of those have."""
+        """Gives each attempt that did not fail the geometric mean of the times that all of those have.
+
+        Attempts that share no case with the latest, as before a change of sizes, are left out.
+        """
         sound = (each for each in self.attempts if not self.failure(each))
         timed = {each.number: _own_times(list(each.results.values())) for each in sound}
+        latest = next(filter(None, reversed(timed.values())), {})
+        timed = {number: times for number, times in timed.items() if times.keys() & latest.keys()}
         common = set.intersection(*map(set, timed.values())) if timed else set()
         return {
             number: geometric_mean(times[key] for key in common) for number, times in timed.items() if common
