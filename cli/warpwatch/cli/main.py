@@ -19,6 +19,7 @@ from warpwatch.cli.commands import (
     init,
     jobs,
     join,
+    mcp,
     report,
     run,
     serve,
@@ -26,6 +27,7 @@ from warpwatch.cli.commands import (
     token,
     tune,
     up,
+    watch,
     worker,
 )
 from warpwatch.schema.errors import WarpwatchError
@@ -35,6 +37,8 @@ app = typer.Typer(
 )
 app.command()(up.up)
 app.command()(run.run)
+app.command()(watch.watch)
+app.command()(mcp.mcp)
 app.command()(serve.serve)
 for command in (
     status.status,

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from warpwatch.cli.output.run_table import print_summary
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
-from warpwatch.cli.support.options import Device, Quick
+from warpwatch.cli.support.options import Device, Quick, Target, Timeout
 from warpwatch.cli.support.run_target import experiments_target, find_run_target
 from warpwatch.cli.support.wiring import connect
 from warpwatch.schema.config.file import Config, load_config
@@ -68,10 +68,8 @@ def run(
         bool, typer.Option("--sanitize", help="Add a pass under compute-sanitizer, to find invalid accesses.")
     ] = False,
     device: Device = "auto",
-    target: Annotated[str, typer.Option(help="What to compile for when there is no GPU.")] = Request.target,
-    timeout: Annotated[
-        float, typer.Option(min=0.1, help="Seconds that one step of one result may take.")
-    ] = Request.timeout_s,
+    target: Target = Request.target,
+    timeout: Timeout = Request.timeout_s,
     against: Annotated[
         str | None,
         typer.Option(metavar="REF", help="Compare the working tree with this commit. Stores nothing."),

@@ -27,12 +27,12 @@ def status(
     if as_json:
         typer.echo(answer.model_dump_json())
     else:
-        for line in _lines(answer):
+        for line in status_lines(answer):
             typer.echo(printable(line.replace("\n", " ")))
     raise typer.Exit(EXIT_STATUS[answer.verdict])
 
 
-def _lines(answer: ProjectStatus) -> Iterator[str]:
+def status_lines(answer: ProjectStatus) -> Iterator[str]:
     from warpwatch.analysis.changepoints.blame import change_words, series_words
 
     yield answer.headline

@@ -17,6 +17,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 Device = Annotated[Literal["auto", "gpu", "cpu"], typer.Option(help="With gpu, finding none is an error.")]
+Target = Annotated[str, typer.Option(help="What to compile for when there is no GPU.")]
+Timeout = Annotated[float, typer.Option(min=0.1, help="Seconds that one step of one result may take.")]
 
 ProjectName = Annotated[
     str | None, typer.Option(callback=checked_name, help="Default: the configured project.")

@@ -40,7 +40,7 @@ def compare_sides(
     if isinstance(old, list) and isinstance(new, list):
         return compare(None, config, Question(head=new, base=old, threshold=threshold_percent))
     with connect(settings, config) as client:
-        old, new = (_stored_name(old, client, filters) if old else None), _stored_name(new, client, filters)
+        old, new = (stored_name(old, client, filters) if old else None), stored_name(new, client, filters)
         question = Question.model_validate(
             {**filters, "head": new, "base": old, "threshold": threshold_percent}
         )
@@ -90,7 +90,7 @@ def _read(text: str, filters: Filters, options: Options) -> list[Run]:
     return runs
 
 
-def _stored_name(side: str | list[Run], client: Client, filters: Filters) -> str | list[Run]:
+def stored_name(side: str | list[Run], client: Client, filters: Filters) -> str | list[Run]:
     """The server knows no branches or tags, so the repository here turns one into its commit."""
     if isinstance(side, list) or sides.as_run_id(side) or sides.may_be_commit(side):
         return side
