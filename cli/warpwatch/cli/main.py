@@ -19,6 +19,7 @@ from warpwatch.cli.commands import (
     init,
     jobs,
     join,
+    mcp,
     record,
     report,
     run,
@@ -27,6 +28,7 @@ from warpwatch.cli.commands import (
     token,
     tune,
     up,
+    watch,
     worker,
 )
 from warpwatch.schema.errors import WarpwatchError
@@ -38,6 +40,8 @@ app.command()(up.up)
 app.command()(run.run)
 # Whatever follows the command's first word is the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
+app.command()(watch.watch)
+app.command()(mcp.mcp)
 app.command()(serve.serve)
 for command in (
     status.status,

@@ -53,10 +53,8 @@ def run(
         bool, typer.Option("--sanitize", help="Add a pass under compute-sanitizer, to find invalid accesses.")
     ] = False,
     device: options.Device = "auto",
-    target: Annotated[str, typer.Option(help="What to compile for when there is no GPU.")] = Request.target,
-    timeout: Annotated[
-        float, typer.Option(min=0.1, help="Seconds that one step of one result may take.")
-    ] = Request.timeout_s,
+    target: options.Target = Request.target,
+    timeout: options.Timeout = Request.timeout_s,
     against: options.Against = None,
     changed: Annotated[
         bool, typer.Option("--changed", help="With --against: only benchmarks that the changes affect.")

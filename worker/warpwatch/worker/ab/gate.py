@@ -44,7 +44,7 @@ class Gate:
         if not (checkout := Checkout.around(place) or Checkout.around(Path.cwd())):
             raise WarpwatchError(f"--against needs a git repository, and {place} is not in one")
         project = self.preparer.config.projects.get(request.project, Project())
-        with _temporary_folder() as folder:
+        with temporary_folder() as folder:
             trees = Worktrees.create(checkout, self.ref, folder, self.preparer.home, bool(project.build))
             if self.only_changed:
                 request = self._affected(trees, request)
@@ -105,7 +105,7 @@ def _require_a_result(comparison: Comparison, head: Run) -> None:
 
 
 @contextmanager
-def _temporary_folder() -> Iterator[Path]:
+def temporary_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="warpwatch-")).resolve()
     try:
         yield folder
