@@ -116,8 +116,25 @@ class Location(BaseModel):
         return f"{self.file}:{self.line}" + " of the base" * self.in_base
 
 
+class LineCounters(Document):
+    """What Nsight Compute counted for one line of source, in all of a kernel's launches."""
+
+    executed: Annotated[
+        dict[InstructionKind, Count], Field(description="Instructions, once for each warp.")
+    ] = {}
+    stalls: Annotated[
+        dict[Name, Count], Field(max_length=64, description="Samples of warps at this line, by their state.")
+    ] = {}
+    excess_sectors: Annotated[Count, Field(description="Of global memory, beyond what the bytes need.")] = 0
+    bank_conflicts: Annotated[Count, Field(description="The excess wavefronts of shared memory.")] = 0
+
+    @property
+    def samples(self) -> int:
+        return sum(self.stalls.values())
+
+
 class SourceLine(Document):
-    """A line of a kernel's Python source."""
+    """A line of a kernel's source."""
 
     file: Text
     line: Count
@@ -125,6 +142,7 @@ class SourceLine(Document):
     instructions: Annotated[
         dict[InstructionKind, Count], Field(description="As they stand in the binary, and not as they run.")
     ] = {}
+    counters: LineCounters | None = None
 
     @property
     def size(self) -> int:
@@ -147,6 +165,7 @@ class Kernel(Document):
     stages: Count | None = None
     ctas: Annotated[Count | None, Field(description="Blocks in a cluster.")] = None
     autotune: Annotated[Params | None, Field(description="The configuration that an autotuner chose.")] = None
+    constants: Annotated[Params | None, Field(description="Its constexpr arguments, and maxnreg.")] = None
     occupancy: Occupancy | None = None
     compile_ns: Amount | None = None
     binary_hash: Name | None = None
@@ -155,6 +174,10 @@ class Kernel(Document):
     ] = Field(default_factory=dict)
     source: Annotated[list[SourceLine], Field(max_length=100_000)] = Field(default_factory=list)
     counters: Annotated[dict[Name, Number], Field(max_length=10_000)] = Field(default_factory=dict)
+    traffic_as_timed: Annotated[
+        bool | None,
+        Field(description="True if DRAM's bytes were counted with L2 as the timed call finds it."),
+    ] = None
 
 
 class Clocks(Document):
@@ -273,6 +296,7 @@ class Result(Document):
         Field(description="The format that tensor cores used, if narrower than the inputs'."),
     ] = None
     peak_memory_bytes: Annotated[Count | None, Field(description="Allocated by one call.")] = None
+    host_wait: Annotated[SourceLine | None, Field(description="Where the call waits for the GPU.")] = None
     step: StepPart | None = None
     clocks: Clocks | None = None
     flags: Annotated[list[Flag], Field(max_length=16)] = Field(default_factory=list)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import linecache
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -10,7 +11,7 @@ from typing import Any
 
 from triton.runtime import JITFunction
 
-from warpwatch.bench.device.sass import Place, instructions_by_line
+from warpwatch.bench.device.sass import MachineInstruction, Place, in_file, machine_instructions
 
 
 def source_lines(function: Any, disassembly: str, ptx: str) -> list[dict[str, Any]]:
@@ -19,20 +20,42 @@ def source_lines(function: Any, disassembly: str, ptx: str) -> list[dict[str, An
     The text comes from the functions in memory. The paths in a cached binary may be another checkout's.
     """
     functions = [dict(_lines(each)) for each in _own_functions(function)]
-    # The PTX names a caller's file without its folder, so two functions could claim one place.
-    claims = Counter(place for lines in functions for place in lines)
-    counts = instructions_by_line(disassembly, ptx, lambda place: claims[place] == 1)
-    if not functions or counts.keys() <= {None}:
-        return []
-    # What the compiler added for no line in particular goes to the def, so that the lines add up.
-    definition = max(functions[0], key=lambda place: functions[0][place]["text"].lstrip().startswith("def "))
-    counts[definition] += counts.pop(None, Counter())
+    counts: dict[Place | None, Counter[str]] = defaultdict(Counter)
+    for instruction in _placed(functions, disassembly, ptx):
+        counts[instruction.place][instruction.kind] += 1
     return [
         line | {"instructions": dict(counts.get(place, {}))}
         for lines in functions
         if lines.keys() & counts.keys()
         for place, line in lines.items()
     ]
+
+
+def placed_instructions(function: Any, disassembly: str, ptx: str) -> list[MachineInstruction]:
+    """Returns the kernel's instructions in order, each with one of the lines of ``source_lines``."""
+    return _placed([dict(_lines(each)) for each in _own_functions(function)], disassembly, ptx)
+
+
+def _placed(
+    functions: list[dict[Place, dict[str, Any]]], disassembly: str, ptx: str
+) -> list[MachineInstruction]:
+    if not functions:
+        return []
+    ptx = in_file(ptx, next(iter(functions[0]))[0])
+    # The PTX names a caller's file without its folder, so two functions could claim one place.
+    claims = Counter(place for lines in functions for place in lines)
+    found = list(machine_instructions(disassembly, ptx, lambda place: claims[place] == 1))
+    if not any(each.place for each in found):
+        return []
+    # What the compiler added for no line in particular goes to the def, so that the lines add up.
+    definition = max(functions[0], key=lambda place: functions[0][place]["text"].lstrip().startswith("def "))
+    return [each._replace(place=each.place or definition) for each in found]
+
+
+def source_line(file: str, number: int) -> dict[str, Any]:
+    """Describes a line of the host's code in the same way."""
+    text = linecache.getline(file, number).rstrip()
+    return {"file": _short_path(Path(file).absolute()), "line": number, "text": text}
 
 
 def _own_functions(kernel: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Disassembles a kernel, and counts its machine instructions by kind and by line of source.
+"""Disassembles a kernel, and finds the kind and the line of source of each machine instruction.
 
 The disassembler names each instruction's line of PTX, and the PTX names the source line. The binary's own
 table of source lines would be shorter, but it lacks the callers of inlined code under Triton 3.6, and it
@@ -8,9 +8,9 @@ puts loads on the wrong lines under Triton 3.9.
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
+from typing import NamedTuple
 
 from warpwatch.bench.device.cubin import tool_output
 
@@ -36,6 +36,12 @@ _LOC = re.compile(r"\s*\.loc\s+(\d+) (\d+) (\d+)(?:.*inlined_at (\d+) (\d+) (\d+
 _CALLER = re.compile(r"@\[ (.+?):(\d+):\d+")
 
 
+class MachineInstruction(NamedTuple):
+    opcode: str
+    kind: str
+    place: Place | None
+
+
 def disassemble(nvdisasm: str, cubin: bytes) -> str:
     return tool_output(cubin, nvdisasm, "--print-code", "--print-line-info-ptx")
 
@@ -51,21 +57,24 @@ def plain_sass(disassembly: str) -> str:
     return "".join(kept)
 
 
-def instructions_by_line(
+def machine_instructions(
     disassembly: str, ptx: str, is_known: Callable[[Place], bool]
-) -> dict[Place | None, Counter[str]]:
-    """An inlined instruction goes to its innermost known line. Those with no such line are under None."""
-    stacks = _call_stacks(ptx)
-    counts: dict[Place | None, Counter[str]] = defaultdict(Counter)
-    place = None
+) -> Iterator[MachineInstruction]:
+    """Yields them in order, without padding. An inlined instruction goes to its innermost known line."""
+    stacks, place = _call_stacks(ptx), None
     for line in disassembly.splitlines():
         if ptx_line := _PTX_LINE.match(line):
             place = next(filter(is_known, stacks.get(int(ptx_line[1]), ())), None)
         elif (instruction := _INSTRUCTION.match(line)) and (opcode := instruction[2]) != "NOP":
             kind = "mma" if opcode.endswith("MMA") else _KIND_OF.get(opcode, "other")
             # The assembler pads asynchronous copies with loads whose predicate is never true.
-            counts[place]["other" if instruction[1].startswith("@!PT") else kind] += 1
-    return counts
+            yield MachineInstruction(opcode, "other" if instruction[1].startswith("@!PT") else kind, place)
+
+
+def in_file(ptx: str, name: str) -> str:
+    """Triton's cache ignores a file's name, so a cached kernel may still have the name that it had before."""
+    names = [PurePath(path).name for _, path in _FILE.findall(ptx)]
+    return ptx.replace(names[0], name) if names and name not in names else ptx
 
 
 def _call_stacks(ptx: str) -> dict[int, list[Place]]:

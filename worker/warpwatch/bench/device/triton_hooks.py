@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import triton
 from triton.compiler import CompiledKernel
 from triton.runtime import Autotuner
-from triton.runtime.cache import get_cache_manager
 
-from warpwatch.bench.device.cubin import binary_hash, plain_ptx, plain_ttgir
-from warpwatch.bench.device.kernel_source import source_lines
-from warpwatch.bench.device.sass import disassemble, plain_sass
+from warpwatch.bench.device.compiled_kernel import describe, keep_compile_time
 
 Choice = dict[str, Any]
+
+_CONFIG_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg")
 
 
 class Launches:
@@ -31,12 +27,18 @@ class Launches:
         self._pinned: Mapping[str, Sequence[Choice]] = {}
         self._listener: Callable[[str], None] | None = None
         self._inductor_hooked = False
+        # The compiled kernels of the latest recording.
+        self.last_recorded: list[Any] = []
+        # The configurations that each autotuner chooses among, by kernel name.
+        self.offered: dict[str, list[Any]] = {}
         self._hook_launches()
         self._hook_autotuner()
-        triton.knobs.compilation.listener = _keep_compile_time
+        triton.knobs.compilation.listener = keep_compile_time
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[list[dict[str, Any]]]:
+    def recording(
+        self, describe: Callable[[Any], dict[str, Any]] = describe
+    ) -> Iterator[list[dict[str, Any]]]:
         """Yields a list that, on leaving, holds a kernel's document for each kernel and grid."""
         kernels: list[dict[str, Any]] = []
         self._hook_inductor()
@@ -46,7 +48,12 @@ class Launches:
             yield kernels
         finally:
             self._seen = self._last = None
-        kernels.extend({**_describe(entry.pop("kernel")), **entry} for entry in seen.values())
+        self.last_recorded = [entry["kernel"] for entry in seen.values()]
+        kernels.extend({**describe(entry.pop("kernel")), **entry} for entry in seen.values())
+
+    @property
+    def is_recording(self) -> bool:
+        return self._seen is not None
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[str], None]) -> Iterator[None]:
@@ -82,8 +89,11 @@ class Launches:
 
         def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             configs = tuner.configs
-            if pinned := self._pinned.get(tuner.base_fn.__name__):
-                tuner.configs = [config for config in configs if _choice(config) in pinned] or configs
+            name = tuner.base_fn.__name__
+            self.offered[name] = configs
+            if pinned := self._pinned.get(name):
+                held = [config for config in configs if choice_of(config) in pinned]
+                tuner.configs = held or list(_rebuilt(pinned, configs[0])) or configs
             try:
                 launched = original(tuner, *args, **kwargs)
             finally:
@@ -113,56 +123,20 @@ class Launches:
 
     def _note_choice(self, config: Any) -> None:
         if self._last is not None:
-            self._last["autotune"] = _choice(config)
+            self._last["autotune"] = choice_of(config)
 
 
-def _choice(config: Any) -> Choice:
+def choice_of(config: Any) -> Choice:
     plain = (bool, int, str)
     return {
         key: value if isinstance(value, plain) else str(value) for key, value in config.all_kwargs().items()
     }
 
 
-def _compile_time_file(metadata_group: Mapping[str, str]) -> Path:
-    return Path(next(iter(metadata_group.values()))).with_name("compile_ns")
-
-
-def _keep_compile_time(*, metadata_group: Mapping[str, str], times: Any, cache_hit: bool, **_: Any) -> None:
-    """It is kept beside the cached kernel, so that a run with a warm cache can still report it."""
-    if not cache_hit:
-        with contextlib.suppress(OSError):
-            _compile_time_file(metadata_group).write_text(str(times.total * 1000))
-
-
-def _describe(kernel: Any) -> dict[str, Any]:
-    metadata = kernel.metadata
-    listings = {"ttgir": plain_ttgir, "ptx": plain_ptx}
-    document = {
-        "name": metadata.name,
-        "registers": kernel.n_regs,
-        "spill_bytes": kernel.n_spills * 4,
-        "shared_bytes": metadata.shared,
-        "warps": metadata.num_warps,
-        "stages": getattr(metadata, "num_stages", None),
-        "ctas": getattr(metadata, "num_ctas", None),
-        "binary_hash": binary_hash(kernel.kernel),
-        "code": {name: plain(kernel.asm[name]) for name, plain in listings.items() if name in kernel.asm},
-    }
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        document["compile_ns"] = float(_compile_time_file(kernel.metadata_group).read_text())
-    # The source only adds to an explanation, so a kernel that cannot be disassembled is still measured.
-    with contextlib.suppress(OSError, RuntimeError, subprocess.CalledProcessError):
-        if "cubin" in kernel.asm and "ptx" in kernel.asm:
-            disassembly = _disassembly(kernel)
-            document["code"]["sass"] = plain_sass(disassembly)
-            document["source"] = source_lines(getattr(kernel.src, "fn", None), disassembly, kernel.asm["ptx"])
-    return document
-
-
-def _disassembly(kernel: Any) -> str:
-    """The disassembler takes about half a second, so its output is kept in Triton's cache."""
-    cache, name = get_cache_manager(kernel.hash), f"{hashlib.sha256(kernel.kernel).hexdigest()[:32]}.nvdisasm"
-    path = cache.get_file(name) or cache.put(
-        disassemble(triton.knobs.nvidia.nvdisasm.path, kernel.kernel), name, binary=False
-    )
-    return Path(path).read_text()
+def _rebuilt(choices: Sequence[Choice], like: Any) -> Iterator[Any]:
+    """Makes the configurations that another commit chose, if they fit this commit's kernel."""
+    for choice in choices:
+        options = {key: value for key, value in choice.items() if key in _CONFIG_OPTIONS}
+        constants = {key: value for key, value in choice.items() if key not in options}
+        if constants.keys() == like.kwargs.keys():
+            yield triton.Config(constants, **options, pre_hook=like.pre_hook)

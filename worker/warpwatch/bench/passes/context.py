@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import importlib
 import traceback
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from triton.runtime.errors import OutOfResources
@@ -18,8 +18,11 @@ from warpwatch.bench.checking.errors import Wrong
 from warpwatch.bench.device.compile_only import CompileOnlyDriver
 from warpwatch.bench.device.machine import Device
 from warpwatch.bench.device.triton_hooks import Launches
+from warpwatch.bench.experiment.variants import Experimenter
 from warpwatch.bench.passes.ipc import Channel
 from warpwatch.bench.passes.protocol import ProcessPlan, Rerun
+
+ProviderType = TypeVar("ProviderType")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,18 @@ class PassContext:
     benchmark: str = ""
     # Whether providers are inspected on guarded memory. Warpwatch's own peak benchmarks need not be.
     inspect: bool = True
+    experimenter: Experimenter | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.experimenter is None and (experiment := self.plan.get("experiment")):
+            capturing = self.plan["pass"] == "measure"
+            object.__setattr__(self, "experimenter", Experimenter(experiment, self.launches, capturing))
+
+    def varied(self, providers: Mapping[str, ProviderType]) -> Mapping[str, ProviderType]:
+        """Returns a case's providers or, in a diagnosis, the one under study under each variant's name."""
+        if not (experiment := self.plan.get("experiment")) or experiment["provider"] not in providers:
+            return providers
+        return dict.fromkeys(experiment["variants"], providers[experiment["provider"]])
 
     def step(self, key: str, provider: str | None, doing: str) -> None:
         """Say who is to blame if the process now dies or hangs. No provider means the whole case."""
@@ -47,8 +62,9 @@ class PassContext:
         self.step(key, provider, doing)
         asked = self.offline.launches_asked if self.offline else 0
         try:
-            yield
-            self.machine.synchronize()
+            with self.experimenter.applying(provider) if self.experimenter else contextlib.nullcontext():
+                yield
+                self.machine.synchronize()
         except (Exception, SystemExit) as error:
             status, message = classify(error)
             compiling = self.offline is not None and self.offline.launches_asked > asked

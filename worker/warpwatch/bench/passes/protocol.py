@@ -34,12 +34,58 @@ class Rerun(TypedDict):
     origin: CallOrigin | None
 
 
+class Variant(TypedDict):
+    """A provider with other settings for its kernels. Both fields are by kernel name."""
+
+    # The configurations that autotuners are held to.
+    autotune: dict[str, list[Fields]]
+    # Launch options, such as num_warps, that replace those of the call.
+    options: dict[str, Fields]
+
+
+class ExperimentPlan(TypedDict):
+    """What a diagnosis changes. The variants replace each case's providers, under their own names."""
+
+    provider: str
+    variants: dict[str, Variant]
+    # The ptxas to use in place of Triton's own.
+    ptxas: str | None
+    # The file for the ``Capture`` of the first variant.
+    capture: str
+
+
+class CapturedKernel(TypedDict):
+    """What a diagnosis needs to know of a compiled kernel, beyond what a run stores."""
+
+    name: str
+    # The listings that a run leaves out, by language.
+    code: dict[str, str]
+    # What the compiler was told about each argument, in words.
+    specialization: dict[str, str]
+    # The configurations that its autotuner chooses among.
+    configs: list[Fields]
+    # Whether a variant can change its options. torch.compile launches its kernels past that hook.
+    takes_options: bool
+
+
+class Capture(TypedDict):
+    kernels: list[CapturedKernel]
+    # The path and the version of the ptxas that Triton used.
+    ptxas: tuple[str, str] | None
+    # Two pieces of Python, for the kernels and for a function ``launch``, or else why there are none.
+    script: tuple[str, str] | None
+    no_script: str | None
+
+
 _PassKey = TypedDict("_PassKey", {"pass": PassName})
 
 
 class _OptionalPlanKeys(TypedDict, total=False):
     # Profile with torch's profiler, because Nsight Compute is not available.
     traced: bool
+    # The NVTX ranges of the calls that must find L2 empty, where the profiler does not empty it.
+    cold_ranges: list[str]
+    experiment: ExperimentPlan | None
 
 
 class Plan(_PassKey, _OptionalPlanKeys):

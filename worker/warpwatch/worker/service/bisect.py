@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from warpwatch.analysis.changepoints.bisection import Bisection
 from warpwatch.analysis.compare.causes.find import CONTROL
+from warpwatch.analysis.compare.likeness import has_change
 from warpwatch.analysis.compare.verdicts import judge
 from warpwatch.schema.comparison import Pair
 from warpwatch.schema.errors import WarpwatchError
@@ -64,7 +65,7 @@ class Bisector:
         try:
             while sha := search.next_commit():
                 run = self._measure_commit(sha, candidates)
-                changed = _has_change(_judge(ends["base"], [run], worst), pair) if run else None
+                changed = has_change(_judge(ends["base"], [run], worst), pair) if run else None
                 say(f"{sha[:7]} {_FINDINGS[changed]}")
                 if changed is None:
                     skipped.append(sha[:7])
@@ -116,15 +117,6 @@ class Bisector:
     def _store(self, run: Run) -> None:
         run.labels.append(CONFIRMATION)
         self.store(run)
-
-
-def _has_change(commit: Pair | None, head: Pair) -> bool | None:
-    """Says whether a commit is more like the head than the base. Both pairs are judged against the base."""
-    if commit is None or commit.verdict == "missing":
-        return None
-    if head.ratio is None:
-        return commit.verdict == "broke"
-    return None if commit.ratio is None else commit.ratio > math.sqrt(head.ratio)
 
 
 def _judge(base: Sequence[Run], head: Sequence[Run], candidate: CandidateRegression) -> Pair | None:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.formats.ncu.errors import NO_PERMISSION, error_message
+from warpwatch.formats.ncu.source_page import CountedLaunch, CutShort, read_launches
 from warpwatch.schema.errors import WarpwatchError
+from warpwatch.worker.host.processes import run_to_end
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
+from warpwatch.worker.measure.extra.line_counters import add_line_counters, attach_pages
 from warpwatch.worker.measure.partial_results import PartialResults
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Fields, Plan
+
+# These follow from the traffic, so they are no longer true once that has been counted again.
+_FROM_TRAFFIC = ("gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed", "lts__t_sector_hit_rate.pct")
 
 
 def add_counters(passes: ExtraPasses) -> list[str]:
@@ -31,6 +38,8 @@ def add_counters(passes: ExtraPasses) -> list[str]:
     for warm in (False, True):
         if group := [each for each in chosen if passes.is_warm(each) == warm]:
             notes += _count(passes, replace(profiler, flush=not warm), group)
+    if profiler.dram_bytes and (chains := [each for each in chosen if _counted_launches(each.fields) > 1]):
+        _count_traffic(passes, replace(profiler, flush=False), chains)
     return list(dict.fromkeys(notes))
 
 
@@ -51,7 +60,35 @@ def _count(passes: ExtraPasses, profiler: ncu.Profiler, chosen: Sequence[Measure
             fields["notes"].append("No counters: under the profiler it ran other kernels than were timed.")
         else:
             fields["kernels"] = _merge_kernels(fields["kernels"], [each.fields() for each in profiled])
+            _add_lines(fields["kernels"], profiled, outcome.get("binaries", ()))
     return notes
+
+
+def _add_lines(kernels: list[Fields], profiled: list[ncu.ProfiledKernel], binaries: Sequence[Fields]) -> None:
+    instructions = {each["binary_hash"]: each.get("instructions", ()) for each in binaries}
+    for kernel, seen in zip(kernels, profiled, strict=False):
+        add_line_counters(kernel, instructions.get(kernel.get("binary_hash"), ()), seen.pages)
+
+
+def _counted_launches(fields: Fields) -> int:
+    return sum(kernel["launches"] for kernel in fields["kernels"] if "counters" in kernel)
+
+
+def _count_traffic(passes: ExtraPasses, profiler: ncu.Profiler, chosen: Sequence[MeasuredResult]) -> None:
+    """Counts DRAM's bytes again, with each kernel finding in L2 what the one before it left there."""
+    plan = passes.plan("profile", chosen)
+    plan["cold_ranges"] = [nvtx_range(n) for n, each in enumerate(chosen) if not passes.is_warm(each)]
+    ranges, _, _ = _profile(passes, profiler, plan, ncu.TRAFFIC)
+    for number, (_, _, fields) in enumerate(chosen):
+        kernels = [kernel for kernel in fields["kernels"] if "counters" in kernel]
+        again = ranges.get(nvtx_range(number), [])
+        launched = [(each.name, len(each.launches)) for each in again]
+        if launched != [(each["name"], each["launches"]) for each in kernels]:
+            continue
+        for kernel, seen in zip(kernels, again, strict=True):
+            if (traffic := seen.counters()).keys() >= set(ncu.TRAFFIC):
+                kept = {name: each for name, each in kernel["counters"].items() if name not in _FROM_TRAFFIC}
+                kernel |= {"counters": kept | traffic, "traffic_as_timed": True}
 
 
 def _profile(
@@ -72,11 +109,31 @@ def _profile(
             return profiler.command(reports[-1], counters)
 
         partial, failure = passes.run(plan, "Reading counters", wrapper, {"LC_ALL": "C.UTF-8"})
-        texts = [_read(report) for report in reports]
-    ranges = {label: kernels for text in texts for label, kernels in ncu.read_report(text).items()}
+        texts, ranges = [_read(report) for report in reports], {}
+        names = {name for case in partial.cases.values() for name in _triton_names(case.results.values())}
+        for report, text in zip(reports, texts, strict=True):
+            ranges |= (own := ncu.read_report(text))
+            if names and report.with_suffix(ncu.BINARY).exists():
+                pages = _source_pages(passes, profiler, report, names)
+                attach_pages([kernel for kernels in own.values() for kernel in kernels], pages)
     if not passes.launcher.stop.is_set():
         failure = error_message("\n".join(texts)) or failure
     return ranges, partial, failure
+
+
+def _triton_names(outcomes: Collection[Fields]) -> list[str]:
+    return [each["name"] for outcome in outcomes for each in outcome.get("binaries", ())]
+
+
+def _source_pages(
+    passes: ExtraPasses, profiler: ncu.Profiler, report: Path, names: Collection[str]
+) -> list[CountedLaunch]:
+    """The counters of whole kernels stand without these, so a failure here only leaves the lines bare."""
+    launcher, command = passes.launcher, profiler.source_page_command(report, names)
+    with contextlib.suppress(WarpwatchError, CutShort):
+        run_to_end(command, launcher.stop, {"LC_ALL": "C.UTF-8"}, log=launcher.log, sandbox=launcher.sandbox)
+        return read_launches(_read(report.with_suffix(".sass")))
+    return []
 
 
 def _add_kernel_names(passes: ExtraPasses, chosen: Sequence[MeasuredResult]) -> None:

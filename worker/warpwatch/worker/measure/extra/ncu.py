@@ -5,17 +5,21 @@ import csv
 import math
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from warpwatch.formats.ncu.metric_names import DRAM_BYTES, DRAM_BYTES_BY_OP, metric_name
-from warpwatch.schema.profiles import DURATION
+from warpwatch.formats.ncu.source_page import CountedLaunch
+from warpwatch.schema.profiles import DURATION, EXECUTED, STALLED
 
 # The sectors that global accesses touch, and the fewest that could hold their bytes. Both are sums, although
 # their names do not end in .sum.
 SECTORS = ("memory_l2_theoretical_sectors_global", "memory_l2_theoretical_sectors_global_ideal")
+WAVEFRONTS = ("memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal")
+# The states that a warp can be sampled in differ between GPUs, so they are asked for as a group.
+STALLS = "group:smsp__pcsamp_warp_stall_reasons"
 ESSENTIAL = (
     DURATION,
     "dram__bytes_read.sum",
@@ -46,9 +50,15 @@ COUNTERS = (
     "sm__cycles_elapsed.sum",
     "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
     *SECTORS,
+    *WAVEFRONTS,
+    EXECUTED,
+    STALLS,
 )
+# The GPU counts these in one pass. Nsight Compute then replays nothing, and leaves L2 as the call has it.
+TRAFFIC = (DURATION, "dram__bytes_read.sum", "dram__bytes_write.sum")
 REGISTERS = "launch__registers_per_thread"
 SHARED = ("launch__shared_mem_per_block_static", "launch__shared_mem_per_block_dynamic")
+BINARY = ".ncu-rep"
 RANGE = re.compile(r"warpwatch-\d+")
 
 
@@ -83,8 +93,20 @@ class Profiler:
             metrics = [name.replace(DRAM_BYTES, self.dram_bytes) for name in counters]
         else:
             metrics = [name for name in counters if "dram" not in name]
+        section = []
+        if STALLS in counters:
+            # Only the binary report has the counters of each instruction.
+            options += " --section SourceCounters --apply-rules no --page details"
+            section = ["--export", str(report.with_suffix(BINARY))]
         listed = ",".join([*metrics, REGISTERS, *SHARED])
-        return [self.program, *options.split(), "--metrics", listed, "--log-file", str(report)]
+        return [self.program, *options.split(), *section, "--metrics", listed, "--log-file", str(report)]
+
+    def source_page_command(self, report: Path, kernel_names: Collection[str]) -> list[str]:
+        """Writes the instructions of these kernels' launches to a .sass file beside the report."""
+        names = f"regex:^({'|'.join(map(re.escape, sorted(kernel_names)))})$"
+        options = "--page source --print-source sass --csv --print-units base"
+        files = ["--import", str(report.with_suffix(BINARY)), "--log-file", str(report.with_suffix(".sass"))]
+        return [self.program, *options.split(), "--kernel-name", names, *files]
 
 
 @dataclass
@@ -95,6 +117,8 @@ class ProfiledKernel:
     grid: list[int]
     threads: int
     launches: dict[str, dict[str, float]] = field(default_factory=dict)
+    # The source page of each launch, if it was read.
+    pages: list[CountedLaunch] = field(default_factory=list)
 
     def first(self, metric: str) -> int | None:
         value = next(iter(self.launches.values())).get(metric)
@@ -108,13 +132,15 @@ class ProfiledKernel:
         launches = list(self.launches.values())
         weights = [launch.get(DURATION) or 1.0 for launch in launches]
         pooled = {}
-        for name in COUNTERS:
+        stalls = [name for name in launches[0] if name.startswith(STALLED)]
+        for name in (*COUNTERS, *stalls):
             if all(name in launch for launch in launches):
                 values = [launch[name] for launch in launches]
                 mean = sum(value * weight for value, weight in zip(values, weights, strict=True)) / sum(
                     weights
                 )
-                pooled[name] = sum(values) if name.endswith(".sum") or name in SECTORS else round(mean, 2)
+                is_sum = name.endswith(".sum") or name in (*SECTORS, *WAVEFRONTS, *stalls)
+                pooled[name] = sum(values) if is_sum else round(mean, 2)
         return pooled
 
     def fields(self) -> dict[str, object]:

@@ -1,0 +1,118 @@
+"""Reads Nsight Compute's source page, which has the counters of each machine instruction."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from warpwatch.schema.run import InstructionKind, LineCounters
+
+# The page shortens the names that the metrics have.
+_STALLS = {
+    "dispatch": "dispatch_stall",
+    "gmma": "warpgroup_arrive",
+    "imc": "imc_miss",
+    "lg": "lg_throttle",
+    "long_sb": "long_scoreboard",
+    "math": "math_pipe_throttle",
+    "mio": "mio_throttle",
+    "no_inst": "no_instructions",
+    "short_sb": "short_scoreboard",
+    "sleep": "sleeping",
+    "tex": "tex_throttle",
+}
+_ACCESSES: dict[tuple[str, str], InstructionKind] = {
+    ("Global", "Load"): "global_loads",
+    ("Global", "Store"): "global_stores",
+    ("Shared", "Load"): "shared_loads",
+    ("Shared", "Store"): "shared_stores",
+    ("Local", "Load"): "local_accesses",
+    ("Local", "Store"): "local_accesses",
+}
+_EXECUTED = "Instructions Executed"
+_OPCODE = re.compile(r"\s*(?:@!?\w+\s+)?(\w*)")
+
+
+@dataclass(frozen=True)
+class CountedInstruction:
+    """``place`` is the file, the line and its text, if the page shows the source."""
+
+    cells: dict[str, str]
+    place: tuple[str, int, str] | None
+
+    @property
+    def opcode(self) -> str:
+        return found[1] if (found := _OPCODE.match(self.cells["Source"])) else ""
+
+    @property
+    def kind(self) -> InstructionKind:
+        """The page names only the kinds that access memory."""
+        space, operation = (self.cells.get(name, "") for name in ("Address Space", "Access Operation"))
+        if "Atomic" in operation or "Reduction" in operation:
+            return "atomics"
+        return _ACCESSES.get((space, operation), "other")
+
+    def count(self, column: str) -> int:
+        digits = self.cells.get(column, "").replace(",", "")
+        return int(digits) if re.fullmatch(r"[0-9]{1,15}", digits) else 0
+
+
+@dataclass
+class CountedLaunch:
+    """``instructions`` are by address. ``line`` is where the launch starts in the file."""
+
+    name: str
+    line: int
+    instructions: dict[str, CountedInstruction] = field(default_factory=dict)
+
+
+class CutShort(ValueError):
+    """A row lacks some of its cells. The argument is its line."""
+
+
+def read_launches(page: str) -> list[CountedLaunch]:
+    """Reads ``--print-source sass`` or ``cuda,sass``. Any other text has no launches."""
+    launches: list[CountedLaunch] = []
+    header: list[str] = []
+    file, files, place = "", set[str](), None
+    for number, cells in _rows(page):
+        if cells[0] == "File Path":
+            file, header = cells[-1], []
+        elif cells[0] in ("Kernel Name", "Function Name") and len(cells) == 2:
+            # A launch has a table for each file that holds some of its source.
+            if not (launches and launches[-1].name == cells[1]) or file in files:
+                launches.append(CountedLaunch(cells[1], number))
+                files = set()
+            files.add(file)
+            header, place = [], None
+        elif _EXECUTED in cells and "Address" in cells:
+            header = cells
+        elif header and launches:
+            if len(cells) < len(header):
+                raise CutShort(number)
+            if header[0] == "Line No" and re.fullmatch(r"[0-9]{1,9}", cells[0]):
+                place = file, int(cells[0]), '","'.join(cells[1 : 2 + len(cells) - len(header)])
+            elif (row := dict(zip(header, cells, strict=False)))["Address"].startswith("0x"):
+                launches[-1].instructions.setdefault(row["Address"], CountedInstruction(row, place))
+    return [launch for launch in launches if launch.instructions]
+
+
+def _rows(page: str) -> Iterator[tuple[int, list[str]]]:
+    """This is not CSV as the csv module reads it, because quotes in the source are not escaped."""
+    for number, line in enumerate(page.splitlines(), 1):
+        if line.startswith('"'):
+            yield number, line.rstrip(",")[1:].removesuffix('"').split('","')
+
+
+def line_counters(instructions: Iterable[tuple[CountedInstruction, InstructionKind]]) -> LineCounters:
+    """Adds up the instructions of one line, each of which comes with its kind."""
+    executed, stalls, counters = Counter[InstructionKind](), Counter[str](), LineCounters()
+    for instruction, kind in instructions:
+        executed[kind] += instruction.count(_EXECUTED)
+        counters.excess_sectors += instruction.count("L2 Theoretical Sectors Global Excessive")
+        counters.bank_conflicts += instruction.count("L1 Wavefronts Shared Excessive")
+        for column, cell in instruction.cells.items():
+            if cell != "0" and (state := re.fullmatch(r"stall_(\w{1,40})", column)):
+                stalls[_STALLS.get(state[1], state[1])] += instruction.count(column)
+    counters.executed, counters.stalls = dict(+executed), dict(+stalls)
+    return counters

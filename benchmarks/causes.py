@@ -1,0 +1,252 @@
+"""Checks on a GPU that the first cause is the true one, on twelve planted commits and three real changes.
+
+python benchmarks/causes.py FOLDER [--checks planted liger release ptxas]
+
+Each run and diagnosis is kept in FOLDER, and one that is already there is not measured again. Each planted
+commit slows another benchmark, so only the first and the last commit are measured.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from verdicts import SUITE as VERDICTS_SUITE
+from verdicts import measured, run_checks
+
+from warpwatch.analysis.compare.comparison import compare_runs
+from warpwatch.cli.output.compare_table import print_comparison
+from warpwatch.cli.output.diagnosis_table import print_diagnosis
+from warpwatch.schema.config.file import load_config
+from warpwatch.schema.config.settings import Settings
+from warpwatch.schema.diagnosis import Diagnosis
+from warpwatch.schema.errors import WarpwatchError
+from warpwatch.worker.env.environments import prepare_interpreter
+
+SUITE = VERDICTS_SUITE.with_name("causes_suite.py")
+REAL_SUITE = VERDICTS_SUITE.with_name("causes_real_suite.py")
+LONGEST_DIAGNOSIS_S = 300
+
+
+class Planted(NamedTuple):
+    """A commit. ``causes`` are the right kinds or names of its first cause, and ``line`` is its text."""
+
+    benchmark: str
+    subject: str
+    old: str
+    new: str
+    causes: tuple[str, ...]
+    line: str | None = None
+
+
+COMMITS = [
+    Planted(
+        "add_symmetric",
+        "Read the symmetric operand by columns",
+        "tl.load(right + row * N + columns)",
+        "tl.load(right + columns * N + row)",
+        ("uncoalesced_loads",),
+        "far = tl.load",
+    ),
+    Planted(
+        "softmax_in_registers",
+        "Limit the softmax's registers",
+        "num_warps=2)",
+        "num_warps=2, maxnreg=32)",
+        ("spills",),
+    ),
+    Planted(
+        "transpose",
+        "Drop the swizzle of the transposed tile",
+        "SwizzledSharedLayout(1, 1, 32,",
+        "SwizzledSharedLayout(1, 1, 1,",
+        ("bank_conflicts",),
+        "tile.load(DOWN)",
+    ),
+    Planted(
+        "clamp",
+        "Count the clipped values",
+        "    tl.store(target + places, tl.minimum(",
+        "    tl.atomic_add(clipped + places % 8, 1, mask=values > 2.5)\n"
+        "    tl.store(target + places, tl.minimum(",
+        ("atomics", "atomic_contention"),
+        "tl.atomic_add",
+    ),
+    Planted(
+        "scale_once", "Negate in a kernel of its own", "scaled(x, -2.0)", "scaled(x, 2.0).neg()", ("kernels",)
+    ),
+    Planted(
+        "invert",
+        "Compile one kernel for every count of bytes",
+        "@triton.jit\ndef invert_bytes",
+        '@triton.jit(do_not_specialize=["count"])\ndef invert_bytes',
+        ("global_loads", "narrow_loads"),
+        "mask=places < count",
+    ),
+    Planted("matmul_tiled", "Use smaller tiles", "TILE=128, DEPTH=64)", "TILE=32, DEPTH=64)", ("TILE",)),
+    Planted(
+        "matmul_tuned",
+        "Tune over smaller tiles",
+        '{"TILE": 128, "DEPTH": 64}, num_warps=8',
+        '{"TILE": 32, "DEPTH": 32}, num_warps=2',
+        ("autotune",),
+    ),
+    Planted(
+        "scale_by_tensor",
+        "Read the factor from the GPU",
+        "factor = 3.0",
+        "factor = stored_factor.item()",
+        ("host",),
+        "stored_factor.item()",
+    ),
+    Planted("newton_root", "Take more Newton steps", "steps=2,", "steps=40,", ("other",), "squares / roots"),
+    Planted("matmul_pipelined", "Turn the pipeline off", "num_stages=4", "num_stages=1", ("stages",)),
+    Planted(
+        "softmax_fused", "Leave wide rows to PyTorch", "x.shape[1] > 8192", "x.shape[1] > 64", ("kernels",)
+    ),
+]
+
+
+def planted(options):
+    with tempfile.TemporaryDirectory() as folder:
+        git = ["git", "-C", folder, "-c", "user.name=Check", "-c", "user.email=check@example.com"]
+        subprocess.run([*git, "init", "--quiet", "--initial-branch=planted-causes"], check=True)
+        suite = Path(folder, SUITE.name)
+
+        def commit(text, subject):
+            suite.write_text(text)
+            subprocess.run([*git, "add", suite.name], check=True)
+            subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "-m", subject], check=True)
+
+        fields = {"paths": [suite], "cwd": suite.parent, "counters": True, "quick": True, "ceilings": False}
+        commit(SUITE.read_text(), "Add twelve healthy benchmarks")
+        base = measured(options, "planted-base", labels=["planted"], **fields)
+        for each in COMMITS:
+            if (text := suite.read_text()).count(each.old) != 1:
+                raise WarpwatchError(f"{SUITE.name} must hold {each.old!r} exactly once")
+            commit(text.replace(each.old, each.new), each.subject)
+        head = measured(options, "planted-head", labels=["planted"], **fields)
+    scores = []
+    for verdict, comparison in (
+        ("slower", compare_runs([base], [head])),
+        ("faster", compare_runs([head], [base])),
+    ):
+        print_comparison(comparison)
+        pairs = {pair.benchmark: pair for pair in comparison.items}
+        wrong = [each.subject for each in COMMITS if not is_named(each, pairs[each.benchmark], verdict)]
+        print(f"\nRight as {verdict}: {len(COMMITS) - len(wrong)} of {len(COMMITS)}. Wrong: {wrong}\n")
+        scores.append(len(COMMITS) - len(wrong))
+    return min(scores) >= len(COMMITS) - 1
+
+
+def is_named(commit, pair, verdict):
+    if pair.verdict != verdict or not pair.causes or not (first := pair.causes[0]).explains:
+        return False
+    on_its_line = commit.line is None or (first.location is not None and commit.line in first.location.text)
+    return on_its_line and not {first.kind, first.name}.isdisjoint(commit.causes)
+
+
+def liger(options):
+    fields = {
+        "paths": [REAL_SUITE],
+        "benchmarks": ["liger_layer_norm_backward"],
+        "packages": ["liger-kernel"],
+    }
+    base, head = (
+        measured(options, f"liger-{side}", name, counters=True, ceilings=False, **fields)
+        for side, name in zip(("old", "new"), options.liger, strict=True)
+    )
+    print_comparison(comparison := compare_runs([base], [head]), everything=True)
+    return is_named(
+        Planted("", "", "", "", ("atomics", "atomic_contention"), "atomic_add"), comparison.items[0], "faster"
+    )
+
+
+def diagnosed(options, name, *arguments, config=None):
+    """Returns the diagnosis, and its first case's experiments by name."""
+    if not (file := options.folder / name / "diagnosis.json").exists():
+        command = [
+            sys.executable,
+            "-m",
+            "warpwatch.cli",
+            "diagnose",
+            *arguments,
+            "--json",
+            "--out",
+            file.parent,
+        ]
+        command += ["--device", options.device, *(["--rounds", options.rounds] if options.rounds else [])]
+        variables = os.environ | ({"WARPWATCH_CONFIG": str(config)} if config else {})
+        subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=False)
+    if not file.exists():
+        raise WarpwatchError("no case was diagnosed")
+    print_diagnosis(diagnosis := Diagnosis.model_validate_json(file.read_bytes()))
+    return diagnosis, {each.name: each for each in diagnosis.cases[0].experiments}
+
+
+def release(options):
+    arguments = options.old, options.new, VERDICTS_SUITE, "-k", "dot_scaled and warps=8"
+    diagnosis, found = diagnosed(options, "release", *arguments)
+    causes = [each for each in diagnosis.cases[0].pair.causes if each.explains and each.location]
+    took_s = (diagnosis.finished_at - diagnosis.started_at).total_seconds()
+    best = max((each.won_back or 0 for each in found["settings"].trials[1:] if each.checked), default=0)
+    goals = {
+        "ptxas is cleared": found["ptxas"].outcome == "cleared",
+        "the shared-memory loads have a line": any(each.name == "shared_loads" for each in causes),
+        "a setting is as fast as the base": best >= 1,
+        "the reproducer shows the ratio": found["reproducer"].outcome == "found",
+        f"it took {took_s:.0f} s": took_s <= LONGEST_DIAGNOSIS_S,
+    }
+    print(goals)
+    return all(goals.values())
+
+
+def ptxas(options):
+    """Both sides have the new Triton. The head's Python is a script that gives it the old one's ptxas."""
+    settings, interpreters = Settings(), []
+    config = load_config(settings.config)
+    for name in (options.old, options.new):
+        found = prepare_interpreter(name, config.environment(name), settings.home, print, threading.Event())
+        interpreters.append(
+            f"PYTHONPATH={shlex.quote(str(found.overlay or ''))}:$PYTHONPATH exec {shlex.quote(found.python)}"
+        )
+    locate = shlex.quote("import triton; print(triton.knobs.nvidia.ptxas.path)")
+    old_ptxas = subprocess.check_output(f"{interpreters[0]} -c {locate}", shell=True, text=True).strip()
+    with tempfile.TemporaryDirectory() as folder:
+        scripts = {"own-ptxas": "", "old-ptxas": f"TRITON_PTXAS_BLACKWELL_PATH={shlex.quote(old_ptxas)} "}
+        for name, variable in scripts.items():
+            (script := Path(folder, name)).write_text(f'#!/bin/sh\n{variable}{interpreters[1]} "$@"\n')
+            script.chmod(0o755)
+        (file := Path(folder, "warpwatch.toml")).write_text(
+            "".join(f"[environments.{name}]\npython = {json.dumps(f'./{name}')}\n" for name in scripts)
+        )
+        _, found = diagnosed(options, "ptxas", *scripts, REAL_SUITE, "-k", "dot_scaled_spilling", config=file)
+    return found["ptxas"].conclusion.startswith("It is ptxas") and "spills" in found["ptxas"].conclusion
+
+
+def main():
+    checks = {check.__name__: check for check in (planted, liger, release, ptxas)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
+    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
+    parser.add_argument("--rounds", help="passed on to warpwatch diagnose")
+    parser.add_argument("--old", default="triton-3.6.0", help="an environment with Triton 3.6.0")
+    parser.add_argument("--new", default="triton-3.9.0", help="an environment with Triton 3.9.0")
+    parser.add_argument(
+        "--liger",
+        nargs=2,
+        default=["liger-0.6.3", "liger-0.6.4"],
+        help="the environments of warpwatch.toml that have liger-kernel 0.6.3 and 0.6.4",
+    )
+    return run_checks(checks, parser.parse_args())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

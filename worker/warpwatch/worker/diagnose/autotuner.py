@@ -1,0 +1,53 @@
+"""Holds the head's autotuners to the base's choices, and compares what each side was compiled for."""
+
+from warpwatch.schema.diagnosis import Experiment
+from warpwatch.units.formatting import ARROW, percent
+from warpwatch.worker.diagnose.trials import CLEARS, Study
+
+
+def hold_autotuner(study: Study) -> Experiment:
+    details = _specialization_changes(study)
+    arguments = (
+        "The kernel was compiled for other arguments." if details else "The arguments are specialised alike."
+    )
+    found = Experiment(
+        name="autotuner", outcome="found" if details else "cleared", conclusion="", details=details
+    )
+    old, new = study.base.as_tuned, study.head.as_tuned
+    shared = old["autotune"].keys() & new["autotune"].keys()
+    if all(old["autotune"][name] == new["autotune"][name] for name in shared):
+        tuner = (
+            "The autotuner chose the same on both sides."
+            if shared
+            else "No kernel is autotuned on both sides."
+        )
+        found.conclusion = f"{tuner} {arguments}"
+        return found
+    held = study.observe(study.head.prepared, "the head, with the old choice", old)
+    trial = study.trial("head, with the base's choice", held)
+    found.trials = [*study.both_sides(), trial]
+    if any(held.as_tuned["autotune"].get(name) != old["autotune"][name] for name in shared):
+        found.outcome = "failed"
+        tuner = f"The head could not run the base's choice{f' ({trial.message})' if trial.message else ''}."
+    elif trial.won_back is None:
+        found.outcome, tuner = "found", "The autotuner chose differently."
+    elif trial.won_back >= CLEARS:
+        found.outcome = "found"
+        tuner = f"The autotuner chose differently, and its old choice wins back {percent(trial.won_back)}."
+    else:
+        tuner = "The autotuner chose differently, but its old choice does not win the time back."
+    found.conclusion = f"{tuner} {arguments}"
+    return found
+
+
+def _specialization_changes(study: Study) -> list[str]:
+    """A constant that the autotuner chose is left out, since that is reported as its choice."""
+    old, new = (side.captured(study.kernel) for side in (study.base, study.head))
+    if not old or not new:
+        return []
+    tuned = {name for config in (*old["configs"], *new["configs"]) for name in config}
+    return [
+        f"{name}: {before} {ARROW} {after}"
+        for name, before in old["specialization"].items()
+        if (after := new["specialization"].get(name, before)) != before and name not in tuned
+    ]

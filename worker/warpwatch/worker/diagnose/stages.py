@@ -1,0 +1,45 @@
+"""Names the first stage of the compiler whose code differs between the sides."""
+
+from warpwatch.analysis.kernels.stages import diff_stages
+from warpwatch.schema.diagnosis import Experiment
+from warpwatch.worker.diagnose.trials import Observation, Study
+
+MOST_CHANGES = 4
+
+
+def compare_stages(study: Study) -> Experiment:
+    old, new = (side.kernel(study.kernel) for side in (study.base, study.head))
+    if not old or not new:
+        return Experiment(name="stages", outcome="skipped", conclusion="No Triton kernel is on both sides.")
+    if old.binary_hash == new.binary_hash:
+        conclusion = f"The machine code of {new.name} is the same on both sides."
+        return Experiment(name="stages", outcome="cleared", conclusion=conclusion)
+    same_triton = study.base.run.software.get("triton") == study.head.run.software.get("triton")
+    # Triton gives each ptxas the newest PTX that it knows, so the code before ptxas can differ a little too.
+    same_compiler = (
+        same_triton and len({side.ptxas and side.ptxas[1] for side in (study.base, study.head)}) == 1
+    )
+    listings = (_listings(side, study.kernel) for side in (study.base, study.head))
+    diffs = diff_stages(*listings, same_compiler=same_compiler)
+    details = []
+    for diff in diffs:
+        details.append(f"{diff.stage}: {_listed(diff.changes) or 'the same in substance'}")
+        details += [f"{diff.stage}, hot loop: {_listed(diff.in_hot_loop)}"] * bool(diff.in_hot_loop)
+    if (first := next((diff for diff in diffs if diff.differs), None)) is None:
+        conclusion = f"The machine code of {new.name} differs only in its operands or in their order."
+        return Experiment(name="stages", outcome="cleared", conclusion=conclusion, details=details)
+    conclusion = f"The code of {new.name} first differs in {first.stage}."
+    # The last stage shows best what the difference costs.
+    if last := next((diff for diff in reversed(diffs) if diff.in_hot_loop), None):
+        conclusion += f" The hot loop of its {last.stage} has {_listed(last.in_hot_loop)}."
+    return Experiment(name="stages", outcome="found", conclusion=conclusion, details=details)
+
+
+def _listings(side: Observation, name: str | None) -> dict[str, str]:
+    kernel, captured = side.kernel(name), side.captured(name)
+    return (kernel.code if kernel else {}) | (captured["code"] if captured else {})
+
+
+def _listed(changes: list[str]) -> str:
+    more = [f"and {len(changes) - MOST_CHANGES} more"] * (len(changes) > MOST_CHANGES)
+    return "; ".join([*changes[:MOST_CHANGES], *more])

@@ -1,0 +1,169 @@
+"""Measures one case with something changed, which is what every experiment does."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warpwatch.analysis.compare.causes.find import failure
+from warpwatch.analysis.compare.causes.ranking import slows_down
+from warpwatch.analysis.compare.measurement import Reading
+from warpwatch.analysis.compare.verdicts import judge
+from warpwatch.analysis.findings.profile import profiled_ns
+from warpwatch.schema.comparison import Pair
+from warpwatch.schema.diagnosis import Trial
+from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.run import FAILURES, Kernel, Result, Run
+from warpwatch.worker.ab.interleave import ProgressFactory, measure_completely
+from warpwatch.worker.env.prepare import Prepared
+
+if TYPE_CHECKING:
+    from warpwatch.bench.passes.protocol import Capture, CapturedKernel, ExperimentPlan, Variant
+
+UNCHANGED: Variant = {"autotune": {}, "options": {}}
+# An experiment that wins back this share of the lost time has found the cause. One below CLEARS has not.
+EXPLAINS, CLEARS = 2 / 3, 0.2
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One result of an experiment, with what the measuring process captured of its kernels."""
+
+    prepared: Prepared
+    run: Run
+    result: Result
+    capture: Capture | None
+
+    def kernel(self, name: str | None) -> Kernel | None:
+        """Of the grids that a kernel is launched on, the one that takes longest stands for it."""
+        own = [each for each in self.result.kernels if each.name == name and each.binary_hash]
+        return max(own, key=lambda each: profiled_ns(each) or 0, default=None)
+
+    def captured(self, name: str | None) -> CapturedKernel | None:
+        compiled = [each for each in self.result.kernels if each.binary_hash and each.name == name]
+        captured = [
+            each for each in (self.capture["kernels"] if self.capture else ()) if each["name"] == name
+        ]
+        studied = self.kernel(name)
+        return next((one for one, other in zip(captured, compiled, strict=False) if other is studied), None)
+
+    @property
+    def ptxas(self) -> tuple[str, str] | None:
+        """The path and the version of the ptxas that ran."""
+        return self.capture["ptxas"] if self.capture else None
+
+    @property
+    def as_tuned(self) -> Variant:
+        """The variant that holds each autotuner to what it chose here."""
+        choices: dict[str, list[dict[str, object]]] = {}
+        for kernel in self.result.kernels:
+            if kernel.autotune:
+                choices.setdefault(kernel.name, []).append(dict(kernel.autotune))
+        return {"autotune": choices, "options": {}}
+
+    def against(self, base: Observation) -> Pair:
+        return judge([(base.run, base.result)], [(self.run, self.result)])
+
+
+def got_worse(pair: Pair) -> bool:
+    """With no GPU there are no times, so worse resources or more instructions stand in for them."""
+    if pair.head is None or pair.head.status != "compiled":
+        return pair.verdict == "slower"
+    grew = any(each.kind == "instructions" and slows_down(each) for each in pair.causes)
+    return grew or pair.verdict == "worse_resources"
+
+
+def observe(
+    prepared: Prepared,
+    pair: Pair,
+    open_progress: ProgressFactory,
+    title: str,
+    variants: Mapping[str, Variant],
+    *,
+    ptxas: str | None = None,
+    counters: bool = False,
+) -> dict[str, Observation]:
+    """Checks the variants of the pair's provider, and times them interleaved in one process."""
+    with scratch_folder(prepared) as scratch, open_progress(title) as progress:
+        file = Path(scratch, "capture.json")
+        plan: ExperimentPlan = {
+            "provider": pair.provider,
+            "variants": dict(variants),
+            "ptxas": ptxas,
+            "capture": str(file),
+        }
+        case = [(pair.benchmark, pair.params)]
+        run = measure_completely(
+            prepared, progress, cases=case, providers=[], counters=counters, experiment=plan
+        )
+        capture = _read_capture(file)
+    results = {each.provider: each for each in run.results if each.benchmark == pair.benchmark}
+    if missing := [name for name in variants if name not in results]:
+        failed = next((each for each in run.results if each.status in FAILURES), None)
+        raise WarpwatchError(failure(Reading.of(run, failed)) if failed else f"{missing[0]} has no result")
+    return {name: Observation(prepared, run, results[name], capture) for name in variants}
+
+
+def scratch_folder(prepared: Prepared) -> tempfile.TemporaryDirectory[str]:
+    sandbox = prepared.request.sandbox
+    return tempfile.TemporaryDirectory(prefix="warpwatch-", dir=sandbox.scratch if sandbox else None)
+
+
+def _read_capture(file: Path) -> Capture | None:
+    """A job's code writes this file, so it must not be a link to one that the job may not read."""
+    try:
+        with open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW)) as opened:
+            capture: Capture = json.load(opened)
+    except (OSError, ValueError):
+        return None
+    return capture
+
+
+@dataclass(frozen=True)
+class Study:
+    """A case that got slower, as both sides ran it. ``kernel`` names the Triton kernel that changed most."""
+
+    pair: Pair
+    base: Observation
+    head: Observation
+    kernel: str | None
+    open_progress: ProgressFactory
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.base.result.time_ns and self.head.result.time_ns)
+
+    def observe(
+        self, prepared: Prepared, title: str, variant: Variant, ptxas: str | None = None
+    ) -> Observation:
+        variants = {self.pair.provider: variant}
+        return observe(prepared, self.pair, self.open_progress, title, variants, ptxas=ptxas)[
+            self.pair.provider
+        ]
+
+    def won_back(self, time_ns: float | None) -> float | None:
+        fast, slow = self.base.result.time_ns, self.head.result.time_ns
+        return (
+            round((slow - time_ns) / (slow - fast), 2) if time_ns and fast and slow and slow > fast else None
+        )
+
+    def trial(self, label: str, seen: Observation) -> Trial:
+        result, kernel = seen.result, seen.kernel(self.kernel)
+        return Trial(
+            label=label,
+            status=result.status,
+            message=failure(Reading.of(seen.run, result)) if result.message else None,
+            time_ns=result.time_ns,
+            won_back=self.won_back(result.time_ns),
+            checked=result.max_error is not None,
+            registers=kernel.registers if kernel else None,
+            spill_bytes=kernel.spill_bytes if kernel else None,
+        )
+
+    def both_sides(self, base_words: str = "", head_words: str = "") -> list[Trial]:
+        return [self.trial(f"base{base_words}", self.base), self.trial(f"head{head_words}", self.head)]
