@@ -14,7 +14,7 @@ from warpwatch.api.core.dependencies import RequestContext, Unauthenticated
 from warpwatch.api.core.errors import MEDIA_TYPE, install_error_handlers
 from warpwatch.api.core.lanes import LaneMiddleware
 from warpwatch.api.core.middleware import HostMiddleware, RequestMiddleware, request_seconds
-from warpwatch.api.routes import alerts, attempts, compare, findings, imports, jobs, runs
+from warpwatch.api.routes import alerts, attempts, compare, diagnoses, findings, imports, jobs, runs
 from warpwatch.api.routes.metrics import show_metrics
 from warpwatch.schema.api import PREFIX, Problem
 from warpwatch.schema.config.file import Config
@@ -64,7 +64,7 @@ def create_api(
     )
     settings = settings or Settings()
     app.state.context = RequestContext(database, config, trusted, settings, wake)
-    for group in (runs, alerts, compare, findings, imports, jobs, attempts):
+    for group in (runs, alerts, compare, findings, diagnoses, imports, jobs, attempts):
         app.include_router(group.router)
     app.add_api_route("/healthz", check_health)
     app.add_api_route("/metrics", show_metrics, response_class=PlainTextResponse)

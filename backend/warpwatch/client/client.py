@@ -16,6 +16,7 @@ from warpwatch.schema.api import (
     Series,
 )
 from warpwatch.schema.comparison import Comparison, Question
+from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job, LogPiece, Worker
 from warpwatch.schema.run import Run
@@ -154,6 +155,17 @@ class Client(Connection):
         request = {"project": project, "commit": commit, "kind": kind, "branch": branch, "device": device}
         narrowed = {"environments": environments or None, "select": select or None, "quick": quick}
         return self._send(Job, "POST", "/jobs", request | narrowed, repeatable=False)
+
+    def upload_diagnosis(self, diagnosis: Diagnosis, *, attempt: UUID | None = None) -> None:
+        """Store a diagnosis. Storing the same one again changes nothing."""
+        query = {"attempt": str(attempt)} if attempt else {}
+        self._send(Diagnosis, "POST", "/diagnoses", diagnosis.model_dump(mode="json"), params=query)
+
+    def diagnoses(self, project: str | None = None, alert: int | None = None) -> Iterator[Diagnosis]:
+        """List diagnoses, newest first."""
+        return self._items(
+            Page[Diagnosis], "/diagnoses", project=project, alert=None if alert is None else str(alert)
+        )
 
     def job(self, id: int) -> Job:
         return self._call(Job, "GET", f"/jobs/{id:d}")

@@ -14,12 +14,13 @@ from warpwatch.jobs.states import Row, close_attempt, finish, job_row, requeue, 
 from warpwatch.jobs.workers import is_up_to_date, next_job, record_heartbeat, record_worker
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import FieldError
-from warpwatch.schema.jobs import ENDED, Assignment, Claim, Ending, Fetched, Heartbeat
+from warpwatch.schema.jobs import BUDGETED, ENDED, Assignment, Claim, Ending, Fetched, Heartbeat
 from warpwatch.schema.run import Run
 from warpwatch.store.db.alert_tables import inquiries
 from warpwatch.store.db.engine import Database, Lock, insert_new, take_lock
 from warpwatch.store.db.errors import ConflictError, NotFoundError
 from warpwatch.store.db.tables import attempts, job_logs, job_runs, jobs
+from warpwatch.store.diagnoses import diagnosis_of_job
 from warpwatch.store.runs.commits import learn_branch
 from warpwatch.store.tokens import Token
 
@@ -62,7 +63,7 @@ def claim_job(
             job=job,
             environments=unmeasured(connection, job_row(connection, job_id)),
             lease_s=lease_s,
-            budget_s=seconds_left(connection, config, job.project) if job.inquiry else None,
+            budget_s=seconds_left(connection, config, job.project) if job.kind in BUDGETED else None,
         )
 
 
@@ -131,7 +132,7 @@ def _attach(connection: sa.Connection, attempt: Row, run: Run, run_id: int) -> N
     job = job_row(connection, attempt.job_id)
     if run.project != job.project or run.environment not in job.work["environments"]:
         raise FieldError("attempt", f"job {job.id} is for another project or environment")
-    if job.kind == "confirm":
+    if job.kind in BUDGETED:
         connection.execute(job_runs.insert(), {"job_id": job.id, "run_id": run_id, "environment": None})
         return
     if job.sha != (run.commit and run.commit.sha):
@@ -162,6 +163,8 @@ def _end(connection: sa.Connection, attempt: Row, ending: Ending, lease_s: float
             inquiries.update().where(inquiries.c.job_id == job.id).values(conclusion=conclusion)
         )
         set_state(connection, job.id, "done")
+    elif job.kind == "diagnose" and ending.outcome != "released" and diagnosis_of_job(connection, job.id):
+        set_state(connection, job.id, "done", ending.message)
     elif not (missing := unmeasured(connection, job)):
         finish(connection, job.id)
     elif ending.outcome == "released":
@@ -174,9 +177,10 @@ def _end(connection: sa.Connection, attempt: Row, ending: Ending, lease_s: float
             timedelta(seconds=lease_s),
         )
     else:
-        set_state(
-            connection, job.id, "failed", ending.message or f"No run was uploaded for {', '.join(missing)}."
-        )
+        lacking = f"No run was uploaded for {', '.join(missing)}."
+        if job.kind == "diagnose":
+            lacking = "No diagnosis was uploaded. The worker may be too old to make one."
+        set_state(connection, job.id, "failed", ending.message or lacking)
 
 
 def expire_leases(database: Database) -> None:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from warpwatch.jobs.states import close_attempt, job_row, set_state, unloaded_files, unmeasured
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import naming
-from warpwatch.schema.jobs import ENDED, PRIORITIES, Work
+from warpwatch.schema.jobs import BUDGETED, ENDED, PRIORITIES, Work
 from warpwatch.store.db.codecs import content_digest
 from warpwatch.store.db.errors import ConflictError
 from warpwatch.store.db.tables import jobs
@@ -24,13 +24,16 @@ def enqueue(connection: sa.Connection, config: Config, work: Work) -> tuple[int,
     with naming("environments"):
         for name in environments:
             config.environment(name)
-    rest = work.model_dump(mode="json", exclude={"project", "commit", "kind", "device", "revision"})
-    # It is left out if there is none, so that a job from an earlier release has the same digest.
-    rest |= {"revision": work.revision} if work.revision else {}
+    rest = work.model_dump(mode="json", exclude={"project", "commit", "kind", "device"})
+    # These are left out if there are none, so that a job from an earlier release has the same digest.
+    rest = {name: value for name, value in rest.items() if value or name not in ("revision", "diagnosis")}
     rest.update(environments=environments, select=work.select and sorted(set(work.select)))
     unordered = {**rest, "environments": sorted(environments)}
     digest = content_digest([work.project, work.commit, work.device and work.device.lower(), unordered])
-    priority = {"kind": work.kind, "priority": PRIORITIES.index(work.kind)}
+    priority = {
+        "kind": work.kind,
+        "priority": PRIORITIES.index("confirm" if work.kind in BUDGETED else work.kind),
+    }
 
     waiting = connection.scalar(sa.select(jobs.c.id).where(jobs.c.state == "queued", jobs.c.digest == digest))
     if waiting is not None:
@@ -59,6 +62,8 @@ def retry(connection: sa.Connection, job_id: int) -> int:
         raise ConflictError(
             f"ask for it again by its alert: warpwatch alerts confirm {job.work['inquiry']['alert_id']}"
         )
+    if job.kind == "diagnose":
+        raise ConflictError("ask for it again with the button Diagnose, on its alert or on the Releases page")
     if job.state == "done":
         raise ConflictError(f"job {job_id} is done; to measure again, ask for a new job")
     if job.state not in ENDED:

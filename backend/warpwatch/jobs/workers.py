@@ -9,7 +9,7 @@ from warpwatch.schema.config.file import Config
 from warpwatch.schema.jobs import ALIVE, POLL, Claim, Worker, names_device
 from warpwatch.store.db.engine import insert_new
 from warpwatch.store.db.errors import ConflictError
-from warpwatch.store.db.tables import attempts, jobs, workers
+from warpwatch.store.db.tables import attempts, job_runs, jobs, runs, workers
 from warpwatch.store.tokens import Token
 
 
@@ -21,6 +21,23 @@ def can_serve(config: Config, worker: Worker | Claim, project: str, device: str 
     wanted = [device] if device else config.projects[project].devices if project in config.projects else []
     fits = not wanted or any(names_device(each, worker.device) for each in wanted)
     return fits and project in worker.projects
+
+
+def device_of(
+    connection: sa.Connection, config: Config, project: str, device: str, is_the_run: sa.ColumnElement[bool]
+) -> str | None:
+    """Names a run's device as the worker that measured it does. It is None if no worker has that device."""
+    theirs = (
+        sa.select(workers.c.device)
+        .join_from(runs, job_runs)
+        .join(attempts, attempts.c.job_id == job_runs.c.job_id)
+        .join(workers, workers.c.name == attempts.c.worker)
+        .where(is_the_run)
+        .order_by(attempts.c.number.desc())
+    )
+    device = connection.scalar(theirs) or device
+    known = list_workers(connection).values()
+    return device if any(can_serve(config, worker, project, device) for worker in known) else None
 
 
 def next_job(connection: sa.Connection, config: Config, worker: Worker | Claim) -> int | None:

@@ -64,3 +64,10 @@ class Diagnosis(Document):
     head: Side
     notes: Annotated[list[Text], Field(max_length=100)] = []
     cases: Annotated[list[CaseDiagnosis], Field(max_length=MOST_CASES, description="Worst first.")]
+
+
+class DiagnosisRequest(Document):
+    """Names a run of each side. The cases that got slower between them are diagnosed."""
+
+    base: UUID
+    head: UUID

@@ -59,6 +59,7 @@ class Explanation(BaseModel):
     bound: Bound
     findings: Annotated[list[Finding], Field(description="The costliest first.")]
     busy: Annotated[dict[str, float], Field(description="By unit or pipe: percent of its peak.")]
+    stalls: Annotated[dict[str, float], Field(description="What warps spend their time on, in percent.")] = {}
     occupancy: OccupancyDetail | None
     result: Annotated[int, Field(description="The index among the run's results.")]
     benchmark: str
@@ -126,7 +127,13 @@ class SourceDiffLine(BaseModel):
 
     base: SourceLine | None
     head: SourceLine | None
-    changes: Annotated[list[str], Field(description="How its instructions differ, in words.")]
+    base_share: Annotated[
+        float | None, Field(description="Of the warps' samples, if both sides have counters.")
+    ] = None
+    head_share: float | None = None
+    changes: Annotated[
+        list[str], Field(description="How its counters or else its instructions differ, in words.")
+    ]
 
 
 class KernelDiff(BaseModel):

@@ -15,6 +15,8 @@ State = Literal["queued", "running", "done", "failed", "cancelled"]
 Outcome = Literal["done", "failed", "retry", "released"]
 
 PRIORITIES = ("pull_request", "merge", "confirm", "schedule", "backfill")
+# These kinds of job look into a slowdown. They share one priority, and the project's confirm_minutes.
+BUDGETED = ("confirm", "diagnose")
 # The label of a bisect job's runs, which hold a few cases each.
 CONFIRMATION = "confirmation"
 MOST_SUSPECTS = 8
@@ -50,6 +52,21 @@ class BisectRequest(Document):
     alert_id: int
     base: Sha
     suspects: list[CandidateRegression]
+
+
+class SlowerCase(Document):
+    benchmark: Name
+    params: Params
+    provider: Name
+
+
+class DiagnosisTask(Document):
+    """What a job is to diagnose. The head is the job's own commit, in its own environment."""
+
+    base: Sha
+    base_environment: Name
+    cases: list[SlowerCase]
+    alert_id: int | None = None
 
 
 class InterleavedRuns(Document):
@@ -94,8 +111,9 @@ class Work(_Asked):
 
     commit: Sha | None = None
     revision: Name | None = None
-    kind: Kind | Literal["confirm"] = "merge"
+    kind: Kind | Literal["confirm", "diagnose"] = "merge"
     inquiry: BisectRequest | None = None
+    diagnosis: DiagnosisTask | None = None
 
     @classmethod
     def of(cls, request: JobRequest) -> Self:
@@ -127,6 +145,7 @@ class Job(BaseModel):
     select: list[str] | None
     quick: bool
     inquiry: BisectRequest | None = None
+    diagnosis: DiagnosisTask | None = None
     state: State
     position: Annotated[int | None, Field(description="Among the queued jobs, from 1.")]
     message: Annotated[str | None, Field(description="What it waits for, is doing, or failed at.")]
@@ -167,7 +186,7 @@ class Assignment(BaseModel):
     job: Job | None
     environments: Annotated[list[str], Field(description="Those that have no complete run yet.")] = []
     lease_s: float
-    budget_s: Annotated[float | None, Field(description="The longest that a bisect job may take.")] = None
+    budget_s: Annotated[float | None, Field(description="The longest that a budgeted job may take.")] = None
 
 
 class Heartbeat(Document):

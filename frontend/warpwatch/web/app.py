@@ -11,6 +11,7 @@ from warpwatch.web.pages import (
     branches,
     code,
     compare,
+    diagnosis,
     feeds,
     heatmap,
     history,
@@ -31,7 +32,7 @@ from warpwatch.web.pages import (
 def add_pages(app: FastAPI) -> None:
     benchmark_pages = sweep, history, heatmap, versus, roofline
     project_pages = overview, alerts, releases, branches, compare, search, feeds
-    for page in (*benchmark_pages, *project_pages, run, result, point, code, imports, jobs):
+    for page in (*benchmark_pages, *project_pages, run, result, point, code, diagnosis, imports, jobs):
         app.include_router(page.router, include_in_schema=False)
     for page in benchmark_pages:
         app.include_router(page.chart_routes)

@@ -209,4 +209,5 @@ def test_fused_and_naive_softmax_stand_four_times_apart_on_the_roofline(recorded
 def test_every_metric_of_our_own_pass_has_been_read_on_hopper(recorded):
     seen = {name for result in recorded[0].results for kernel in result.kernels for name in kernel.counters}
     samples = unpacked("raw") + unpacked("metrics-long")
-    assert [name for name in COUNTERS if name not in seen and f'"{name}"' not in samples] == []
+    metrics = [name for name in COUNTERS if not name.startswith("group:")]
+    assert [name for name in metrics if name not in seen and f'"{name}"' not in samples] == []

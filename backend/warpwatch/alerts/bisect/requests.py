@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from warpwatch.alerts.suite_failures import IS_SUITE_FAILURE
 from warpwatch.alerts.summary import least_change
-from warpwatch.jobs.budget import seconds_left
+from warpwatch.jobs.budget import has_time
 from warpwatch.jobs.queue import enqueue
 from warpwatch.jobs.states import Row
-from warpwatch.jobs.workers import can_serve, list_workers
+from warpwatch.jobs.workers import device_of
 from warpwatch.schema.alerts import UNDECIDED
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
@@ -20,12 +20,10 @@ from warpwatch.store.alerts import CHANGES, STATE, WORST_FIRST, after, before
 from warpwatch.store.db.alert_tables import alerts, changes, inquiries
 from warpwatch.store.db.engine import Database, Lock, take_lock
 from warpwatch.store.db.errors import ConflictError
-from warpwatch.store.db.tables import attempts, job_runs, jobs, projects, workers
+from warpwatch.store.db.tables import jobs, projects, runs
 
 # An older change came with a history that was imported, and nobody waits for its answer.
 RECENT = timedelta(days=7)
-# With less than this share of the daily budget, a job could not measure both ends.
-_LEAST_BUDGET = 0.1
 
 # A worker bisects by time and by failure, and not by the error or by another cost.
 _IS_BISECTABLE_KIND = changes.c.kind.in_(["broke", "slower"])
@@ -69,20 +67,13 @@ def ask_again(connection: sa.Connection, config: Config, alert_id: int, project:
         raise ConflictError(
             "only a provider's slowdown or failure that Warpwatch measured at a commit can be confirmed"
         )
-    if not _has_time(connection, config, project):
+    if not has_time(connection, config, project):
         raise ConflictError(f"{project} has used up its confirm_minutes in the last 24 hours")
     # Changes that are already confirmed at a single commit come last.
     rows = sorted(rows, key=lambda row: row.verification == "confirmed" and row.commits == 1)
     if (device := _device(connection, config, rows[0])) is None:
         raise ConflictError(f"no worker has reported that measures {rows[0].environment} on {rows[0].device}")
     _enqueue(connection, config, rows, device)
-
-
-def _has_time(connection: sa.Connection, config: Config, project: str) -> bool:
-    return (
-        seconds_left(connection, config, project)
-        > _LEAST_BUDGET * 60 * config.projects[project].confirm_minutes
-    )
 
 
 def _next(connection: sa.Connection, config: Config, project: str) -> tuple[list[Row], str] | None:
@@ -101,28 +92,19 @@ def _next(connection: sa.Connection, config: Config, project: str) -> tuple[list
         matters = row.ratio is None or row.ratio >= 1 + least_change(config, project, row.benchmark)
         if matters and config.projects[project].can_measure(row.source):
             waiting[row.alert_id].append(row)
-    if not waiting or not _has_time(connection, config, project):
+    if not waiting or not has_time(connection, config, project):
         return None
     devices = ((rows, _device(connection, config, rows[0])) for rows in waiting.values())
     return next(((rows, device) for rows, device in devices if device), None)
 
 
 def _device(connection: sa.Connection, config: Config, change: Row) -> str | None:
-    """Returns the device's name as the measuring worker gives it, or None if no worker can take the job."""
+    """Returns None if no worker can take the job."""
     try:
         config.environment(change.environment)
     except WarpwatchError:
         return None
-    theirs = (
-        sa.select(workers.c.device)
-        .join_from(job_runs, attempts, attempts.c.job_id == job_runs.c.job_id)
-        .join(workers, workers.c.name == attempts.c.worker)
-        .where(job_runs.c.run_id == change.after_run)
-        .order_by(attempts.c.number.desc())
-    )
-    device: str = connection.scalar(theirs) or change.device
-    known = list_workers(connection).values()
-    return device if any(can_serve(config, worker, change.project, device) for worker in known) else None
+    return device_of(connection, config, change.project, change.device, runs.c.id == change.after_run)
 
 
 def _enqueue(connection: sa.Connection, config: Config, rows: Sequence[Row], device: str) -> None:

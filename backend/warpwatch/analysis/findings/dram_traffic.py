@@ -46,9 +46,11 @@ def against_model(call: Sequence[Profile]) -> Fault | None:
 def may_stay_in_l2(call: Sequence[Profile]) -> bool:
     """Whether the timed call may have found in L2 what the profiler saw go through DRAM.
 
-    The profiler empties the caches before each kernel. A timed kernel finds there what the one before it
-    wrote, and in a warm case also what the call before it used.
+    By default the profiler empties the caches before each kernel. A timed kernel finds there what the one
+    before it wrote, and in a warm case also what the call before it used.
     """
+    if all(each.kernel.traffic_as_timed for each in call):
+        return False
     l2_bytes, result = call[0].run.machine.l2_bytes or 0, call[0].result
     shares_data = len(call) > 1 or call[0].launches > 1 or result.cache == "warm"
     return shares_data and max((each.dram_bytes or 0) / each.launches for each in call) <= l2_bytes

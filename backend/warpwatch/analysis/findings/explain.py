@@ -6,23 +6,13 @@ from warpwatch.analysis.findings.ascend import Task, ascend_faults, is_ascend
 from warpwatch.analysis.findings.cost import BOTTLENECK, HIGH, Fault, rate_fault
 from warpwatch.analysis.findings.dram_traffic import against_model, second_pass, unfused_chains
 from warpwatch.analysis.findings.global_memory import access_faults
+from warpwatch.analysis.findings.lines import line_faults, location_of
 from warpwatch.analysis.findings.profile import Profile, kernel_time_ns, profiled_ns
 from warpwatch.analysis.findings.resources import SATURATED, resource_faults
 from warpwatch.analysis.kernels.occupancy import occupancy_detail
-from warpwatch.analysis.kernels.source import SPILL_SHARE, line_with
-from warpwatch.schema.findings import Bound, Code, Explanation, Finding
-from warpwatch.schema.run import InstructionKind, Kernel, Result, Run
-
-# The instructions behind a fault, and the share of them that one line must hold to be named. The counters are
-# of the whole kernel, so for a bad access pattern that must be all of them.
-_INSTRUCTIONS: dict[Code, tuple[float, tuple[InstructionKind, ...]]] = {
-    "uncoalesced_loads": (1, ("global_loads", "async_copies")),
-    "uncoalesced_stores": (1, ("global_stores",)),
-    "bank_conflicts": (1, ("shared_loads", "shared_stores")),
-    "atomic_contention": (1, ("atomics",)),
-    "narrow_loads": (0.6, ("global_loads",)),
-    "local_memory": (SPILL_SHARE, ("local_accesses",)),
-}
+from warpwatch.analysis.kernels.stalls import samples_of, shares_by_reason
+from warpwatch.schema.findings import Bound, Explanation, Finding
+from warpwatch.schema.run import Kernel, Result, Run
 
 
 def explain(run: Run, results: Iterable[tuple[int, Result]] | None = None) -> list[Explanation]:
@@ -54,6 +44,7 @@ def _explain_call(position: int, call: Sequence[Profile], chain: Fault | None) -
             faults, busy, bound = list(ascend_faults(task)), task.busy, task.bound
         else:
             faults = [*access_faults(profile), *resource_faults(profile)]
+            faults += () if faults or profile.time_ns else line_faults(kernel.source)
             busy, bound = profile.busy, _bound(profile, faults)
         findings = [rate_fault(fault, weight) for fault in faults]
         # If uncoalesced accesses or spills explain the excess traffic, only they are reported.
@@ -68,6 +59,10 @@ def _explain_call(position: int, call: Sequence[Profile], chain: Fault | None) -
             bound=bound,
             findings=sorted((_located(each, kernel) for each in findings if each), key=_costliest_first),
             busy={unit: round(100 * share, 2) for unit, share in busy.items()},
+            stalls={
+                reason: round(100 * share, 1)
+                for reason, share in shares_by_reason(samples_of(kernel.counters)).items()
+            },
             occupancy=occupancy_detail(profile.arch, kernel),
             result=position,
             benchmark=result.benchmark,
@@ -77,8 +72,7 @@ def _explain_call(position: int, call: Sequence[Profile], chain: Fault | None) -
 
 
 def _located(finding: Finding, kernel: Kernel) -> Finding:
-    if finding.code in _INSTRUCTIONS and (line := line_with(kernel.source, *_INSTRUCTIONS[finding.code])):
-        finding.location = line.location()
+    finding.location = location_of(finding.code, kernel.source)
     return finding
 
 

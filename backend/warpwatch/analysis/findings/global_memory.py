@@ -20,7 +20,7 @@ from warpwatch.units.formatting import size
 SECTORS_A_CYCLE = 4
 IDLE, HITTING = 0.35, 0.75
 
-_COALESCE = {
+COALESCE = {
     "ld": (
         "Let neighbouring threads load neighbouring addresses: put the axis of stride 1 last in the block, "
         "keep an array for each field rather than an array of records, or load a square tile and transpose "
@@ -106,7 +106,7 @@ def _uncoalesced(profile: Profile, waste: Waste, found: Sequence[Waste]) -> Faul
         "uncoalesced_loads" if waste.operation == "ld" else "uncoalesced_stores",
         cost,
         _usage(waste) + how_busy(profile.busy, "DRAM", "L2", "L1"),
-        _COALESCE[waste.operation],
+        COALESCE[waste.operation],
     )
 
 

@@ -22,7 +22,11 @@ _COMMUNICATION = re.compile(r"nccl|nvshmem", re.IGNORECASE)
 _LOCAL_PATTERNS = [
     f"smsp__sass_average_data_bytes_per_sector_mem_local_op_{each}.ratio" for each in ("ld", "st")
 ]
-_HOLD_LESS = (
+SPREAD_OVER_BANKS = (
+    "Pad each row of the shared tile by one element (32 x 33), or swizzle the column with the row, so "
+    "that a column spreads over the 32 banks. In a tree reduction, let the active threads be neighbours."
+)
+HOLD_LESS = (
     "Hold less in each thread: a smaller block, more warps, or a loop over pieces of the row. In CUDA, "
     "also look for an array with a run-time index, and for launch bounds that cap the registers."
 )
@@ -69,8 +73,7 @@ def _bank_conflicts(profile: Profile) -> Iterator[Fault]:
         saving(busy, {"L1": held}) * share_beyond_launch(profile.time_ns, profile.launches),
         f"{conflicts:,.0f} bank conflicts hold shared memory for {held:.0%} of the SMs' cycles{assumed}."
         + how_busy(profile.busy, "L1", "DRAM", "SM"),
-        "Pad each row of the shared tile by one element (32 x 33), or swizzle the column with the row, so "
-        "that a column spreads over the 32 banks. In a tree reduction, let the active threads be neighbours.",
+        SPREAD_OVER_BANKS,
     )
 
 
@@ -111,7 +114,7 @@ def _local_memory(profile: Profile) -> Iterator[Fault]:
     local = _local_sectors(profile)
     # The details page counts only spills. An array in local memory shows only in the text of its rules.
     if not (local and local[0]) and (reported := _local_by_rule(profile, 1 - working)):
-        yield Fault("local_memory", reported[0], reported[1] + a_thread, _HOLD_LESS)
+        yield Fault("local_memory", reported[0], reported[1] + a_thread, HOLD_LESS)
         return
     if local is not None:
         moved = local[0] * SECTOR_BYTES
@@ -135,7 +138,7 @@ def _local_memory(profile: Profile) -> Iterator[Fault]:
         "local_memory",
         min(*known, 1 - working) if known else None,
         f"{evidence}{f' beside {size(other)} of other traffic' if moved and other else ''}.{a_thread}",
-        _HOLD_LESS,
+        HOLD_LESS,
     )
 
 

@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from warpwatch.analysis.kernels.ir_summary import summarise, summary_changes
-from warpwatch.analysis.kernels.source import line_changes
+from warpwatch.analysis.kernels.source import executed, line_changes, time_shares
 from warpwatch.schema.findings import CodeDiff, DiffLine, KernelDiff, ListingDiff, SourceDiffLine
 from warpwatch.schema.run import Kernel, Result, SourceLine
 
@@ -37,6 +37,16 @@ class _CodeLine(NamedTuple):
 
 def diff_results(base: Result, head: Result) -> CodeDiff:
     return CodeDiff(kernels=[_diff_kernels(*pair) for pair in _pairs(base.kernels, head.kernels)])
+
+
+def source_diffs(base: Result, head: Result) -> list[tuple[Kernel, Kernel, list[SourceDiffLine]]]:
+    """Returns the kernels whose code or executed instructions differ, each with the diff of its source."""
+    return [
+        (old, new, _diff_sources(old.source, new.source))
+        for old, new in _pairs(base.kernels, head.kernels)
+        if old and new and old.source and new.source
+        if old.binary_hash != new.binary_hash or executed(old.source) != executed(new.source)
+    ]
 
 
 def _pairs(base: Sequence[Kernel], head: Sequence[Kernel]) -> list[tuple[Kernel | None, Kernel | None]]:
@@ -69,8 +79,20 @@ def _diff_kernels(base: Kernel | None, head: Kernel | None) -> KernelDiff:
 
 def _diff_sources(base: Sequence[SourceLine], head: Sequence[SourceLine]) -> list[SourceDiffLine]:
     pairs = _aligned([line.text for line in base], [line.text for line in head])
-    sides = ((None if a is None else base[a], None if b is None else head[b]) for a, b in pairs)
-    return [SourceDiffLine(base=old, head=new, changes=line_changes(old, new)) for old, new in sides]
+    counted = bool(executed(base) and executed(head))
+    shares, lines = (time_shares(base), time_shares(head)), []
+    for a, b in pairs:
+        old, new = None if a is None else base[a], None if b is None else head[b]
+        lines.append(
+            SourceDiffLine(
+                base=old,
+                head=new,
+                base_share=shares[0][a] if counted and a is not None else None,
+                head_share=shares[1][b] if counted and b is not None else None,
+                changes=line_changes(old, new, counted=counted),
+            )
+        )
+    return lines
 
 
 def _lines(language: str, kernel: Kernel) -> list[_CodeLine]:

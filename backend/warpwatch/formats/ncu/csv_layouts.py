@@ -22,8 +22,6 @@ def find_records(source: Source) -> tuple[list[Record], str]:
         return [record for records in read for record in records], tables[0].separator
     if table := _transposed_table(source):
         return list(_transposed(table)), table.separator
-    for table in find_tables(source, "instructions executed", lambda keys: "source" in keys):
-        raise table.error(table.header, "the source page has no metrics of whole kernels; export --page raw")
     return [], ""
 
 

@@ -20,6 +20,7 @@ from warpwatch.formats.ncu.errors import NO_PERMISSION, error_message
 from warpwatch.formats.ncu.metric_names import metric_name
 from warpwatch.formats.ncu.records import DATES, NAMES, MetricValue, Record, check_launch_count
 from warpwatch.formats.ncu.rule_text import rule_counters
+from warpwatch.formats.ncu.source_reader import read_source_page
 from warpwatch.formats.values.dates import parse_date
 from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
@@ -45,6 +46,8 @@ Counters = dict[str, float]
 
 def read(source: Source, options: Options) -> list[RunBuilder]:
     records, separator = csv_layouts.find_records(source)
+    if not records and (builders := read_source_page(source, TOOL)):
+        return builders
     if not records:
         records, separator = console_output.find_records(source), ","
     if not records:

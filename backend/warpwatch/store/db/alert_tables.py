@@ -125,6 +125,22 @@ inquiries = sa.Table(
     sa.Column("settled", sa.Boolean, nullable=False),
 )
 
+# A diagnosis that was uploaded, or asked for. One that was asked for has no document until its job sends it.
+diagnoses = sa.Table(
+    "diagnoses",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("project", sa.Text, nullable=False),
+    # A digest of what the two sides differ in, by which an alert and the Releases page find their diagnosis.
+    sa.Column("sides", sa.Text, nullable=False),
+    sa.Column("alert_id", sa.Integer),
+    sa.Column("job_id", sa.ForeignKey("jobs.id")),
+    sa.Column("uuid", sa.Uuid),
+    sa.Column("document", sa.JSON(none_as_null=True)),
+    sa.Index("ix_diagnoses_sides", "project", "sides"),
+    sa.Index("ix_diagnoses_uuid", "uuid", unique=True),
+)
+
 # The runs on a project's branch whose machine was slow.
 slow_runs = sa.Table(
     "slow_runs",

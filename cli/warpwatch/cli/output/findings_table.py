@@ -47,6 +47,10 @@ def print_explanations(run: Run, explanations: Sequence[Explanation]) -> None:
     for index, explanation, _ in rows:
         if explanation.findings:
             out.print(f"{index}  {_name(explanation, is_profile)}", style="bold")
+            if stalls := [
+                f"{reason} {level:.0f}%" for reason, level in explanation.stalls.items() if level >= 10
+            ]:
+                out.print(f"   Its warps spend their time on {formatting.listed(stalls)}.")
             for finding in explanation.findings:
                 _print_finding(out, finding, index, printed)
             out.print()

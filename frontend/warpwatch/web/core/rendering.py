@@ -10,9 +10,11 @@ from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from warpwatch.analysis.changepoints import blame
+from warpwatch.analysis.compare.report import diagnosis as diagnosis_words
 from warpwatch.analysis.compare.report.phrases import is_unexplained, lacks_explanation
-from warpwatch.analysis.kernels.source import notable_kinds
+from warpwatch.analysis.kernels.source import line_costs, time_shares
 from warpwatch.schema.alerts import WORSE
+from warpwatch.schema.diagnosis import TITLES
 from warpwatch.schema.run import FAILURES
 from warpwatch.schema.values import params_key, params_label
 from warpwatch.units import formatting
@@ -50,7 +52,8 @@ _templates.filters.update(
     elapsed=filters.elapsed,
     lead=filters.lead_of,
     moment=filters.moment,
-    notable_kinds=notable_kinds,
+    line_costs=line_costs,
+    time_shares=time_shares,
     number=formatting.number,
     param=filters.param,
     percent=formatting.percent,
@@ -74,7 +77,9 @@ _templates.globals.update(
     link=links.link,
     result_link=links.result_link,
     point_link=links.point_link,
+    EXPERIMENTS=TITLES,
     blame=blame,
+    diagnosis_words=diagnosis_words,
     change_words=formatting.change,
     cautions_of=filters.cautions_of,
     recorded=filters.recorded,

@@ -1,25 +1,30 @@
 """The list of alerts, and the page of one alert, which shows the commit, the changes and their causes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
+from warpwatch.alerts.diagnose import sides_of, slower_changes
 from warpwatch.alerts.status import projects_in_view
 from warpwatch.analysis.changepoints.blame import series_words
 from warpwatch.analysis.compare.report.phrases import cause_label
+from warpwatch.analysis.findings.profile import kernel_time_ns
+from warpwatch.analysis.kernels.ir_diff import source_diffs
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.paging import Cursor, RowId, split_page
 from warpwatch.schema.alerts import RETRACTED, UNDECIDED, Change, Decision, State
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.config.file import Config
+from warpwatch.schema.findings import SourceDiffLine
 from warpwatch.schema.levels import BY_KIND
 from warpwatch.schema.run import EVERY_PROVIDER
 from warpwatch.schema.values import params_key
 from warpwatch.store.alerts import count_alerts, list_alerts, list_changes, load_alert
+from warpwatch.store.diagnoses import state_between
 from warpwatch.store.runs.branches import load_branch
-from warpwatch.store.runs.documents import load_header
+from warpwatch.store.runs.documents import load_header, load_result
 from warpwatch.store.runs.listing import load_summary, runs_of
 from warpwatch.store.runs.search import list_choices
 from warpwatch.store.series.points import list_series, load_points, load_series
@@ -39,13 +44,19 @@ router = APIRouter()
 
 View = Literal["open", "settled", "faster"]
 
-_PAGE_SIZE, _MAX_CHANGES, _COMMITS_DRAWN = 50, 200, 200
+_PAGE_SIZE, _MAX_CHANGES, _COMMITS_DRAWN, _MAX_KERNELS = 50, 200, 200, 3
 _COLUMNS = {"benchmark", "provider", "device", "environment", "kind", "ratio", "commit", "previous_commit"}
 _VIEWS: Mapping[View, tuple[Sequence[State], bool]] = {
     "open": (UNDECIDED, True),
     "settled": (("expected", "fixed", "noise", *RETRACTED), True),
     "faster": ((), False),
 }
+
+
+class SourceDiff(NamedTuple):
+    kernel: str
+    lines: list[SourceDiffLine]
+    times_ns: tuple[float | None, float | None]
 
 
 @router.get("/alerts")
@@ -101,6 +112,9 @@ def show_alert(server: Server, id: RowId, format: Format = None) -> Response:
         run = load_header(connection, lead.after.run_id)
         figure, end = _chart(connection, server.config, lead)
         palette = Palette(connection)
+        sources, slower = _source_diffs(connection, lead), slower_changes(connection, id)
+        diagnosed = state_between(connection, *sides_of(connection, slower[0])) if slower else None
+    project = server.config.projects.get(alert.project)
     share_menu = ShareMenu(
         " · ".join([series_words(lead), lead.device, f"alert {id}", *run.labels]),
         f"/alerts/{id}",
@@ -125,11 +139,27 @@ def show_alert(server: Server, id: RowId, format: Format = None) -> Response:
         share_menu=share_menu,
         changes=changes,
         figure=figure,
+        sources=sources,
+        diagnosed=diagnosed,
+        can_diagnose=bool(project and project.confirms),
         labels=run.labels,
         palette=palette,
         links=lambda change: _links(change, end),
         decisions=get_args(Decision),
     )
+
+
+def _source_diffs(connection: sa.Connection, change: Change) -> list[SourceDiff]:
+    """Returns the kernels that changed, with the one that lost or gained most time first."""
+    before, after = (
+        load_result(connection, each.run_id, each.position).result for each in (change.before, change.after)
+    )
+    diffs = [
+        SourceDiff(new.name, lines, (kernel_time_ns(before, old), kernel_time_ns(after, new)))
+        for old, new, lines in source_diffs(before, after)
+    ]
+    diffs.sort(key=lambda diff: -abs((diff.times_ns[1] or 0) - (diff.times_ns[0] or 0)))
+    return diffs[:_MAX_KERNELS]
 
 
 def _chart_link(change: Change, end: str | None) -> str:

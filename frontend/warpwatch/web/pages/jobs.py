@@ -11,6 +11,7 @@ from warpwatch.jobs.queries import list_jobs, load_job, read_log
 from warpwatch.jobs.states import job_row
 from warpwatch.schema.jobs import ENDED
 from warpwatch.schema.values import Name
+from warpwatch.store.diagnoses import diagnosis_of_job
 from warpwatch.store.runs.listing import load_summary
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.fleet import load_fleet
@@ -52,8 +53,15 @@ def show_job(server: Server, id: RowId) -> Response:
         job = load_job(connection, server.config, id)
         server.admit(job.project)
         runs = [load_summary(connection, run_id) for run_id in job.run_ids]
-        log = _whole_log(connection, id)
-    return render("job.html", job=job, runs=runs, log=log[-_SHOWN_LOG:], cut=len(log) > _SHOWN_LOG)
+        log, diagnosis_id = _whole_log(connection, id), job.diagnosis and diagnosis_of_job(connection, id)
+    return render(
+        "job.html",
+        job=job,
+        diagnosis_id=diagnosis_id,
+        runs=runs,
+        log=log[-_SHOWN_LOG:],
+        cut=len(log) > _SHOWN_LOG,
+    )
 
 
 @router.get("/jobs/{id}/log.txt")

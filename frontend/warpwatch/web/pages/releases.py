@@ -18,6 +18,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import params_key
 from warpwatch.store.comparisons import compare_stored
 from warpwatch.store.db.errors import UnavailableError
+from warpwatch.store.diagnoses import state_between
 from warpwatch.store.runs.branches import load_branch
 from warpwatch.store.runs.documents import load_header
 from warpwatch.store.runs.listing import runs_of
@@ -78,6 +79,11 @@ def show_releases(server: Server, query: Annotated[ReleasesQuery, Query()]) -> R
         comparisons = [
             _compare_release(connection, server.config, base, each, query.provider) for each in others
         ]
+        diagnosed = [
+            (each.release, state_between(connection, base.run, each.release.run))
+            for each in comparisons
+            if each.score.counts["slower"]
+        ]
         header, palette = load_header(connection, base.run.id), Palette(connection)
     providers = sorted({pair.provider for each in comparisons for pair in each.pairs})
     met = {"device": query.device == device, "commit": bool(named), "base": bool(wanted)}
@@ -122,6 +128,8 @@ def show_releases(server: Server, query: Annotated[ReleasesQuery, Query()]) -> R
         providers=providers,
         unmet={name: value for name in met if (value := getattr(query, name)) and not met[name]},
         comparisons=comparisons,
+        diagnosed=diagnosed,
+        can_diagnose=project in server.config.projects and server.config.projects[project].confirms,
         groups=_by_benchmark(comparisons, query.provider),
         rows=rows[:_MAX_ROWS],
         left_out=max(0, len(rows) - _MAX_ROWS),

@@ -37,7 +37,7 @@ from warpwatch.web.models.share_menu import ShareMenu, about, release_and_commit
 router = APIRouter()
 
 _MAX_SAMPLES_DRAWN = 2000
-_MAX_COUNTERS_UNFOLDED = 40
+_MAX_COUNTERS_UNFOLDED = 50
 
 
 @router.get("/runs/{id}/results/{position}")

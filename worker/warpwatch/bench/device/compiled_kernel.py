@@ -62,7 +62,7 @@ def _constants(kernel: Any) -> dict[str, int]:
     """Keeps the integers and flags, which are the tiles and the switches that a commit tunes."""
     parameters = getattr(getattr(kernel.src, "fn", None), "params", ())
     values = getattr(kernel.src, "constants", {})
-    named = {each.name: values.get((each.num,)) for each in parameters if each.is_constexpr}
+    named: dict[str, Any] = {each.name: values.get((each.num,)) for each in parameters if each.is_constexpr}
     named = {name: getattr(value, "value", value) for name, value in named.items()}
     named = {"maxnreg": getattr(kernel.metadata, "maxnreg", None)} | named
     kept = [

@@ -35,8 +35,8 @@ def capture(launches: Launches, recorded: Sequence[RecordedLaunch]) -> Capture:
 
 
 def _listings(kernel: Any) -> dict[str, str]:
-    plain = {"ttir": plain_ttgir, "llir": str}
-    return {language: plain[language](kernel.asm[language]) for language in plain if language in kernel.asm}
+    code = {language: kernel.asm[language] for language in ("ttir", "llir") if language in kernel.asm}
+    return code | ({"ttir": plain_ttgir(code["ttir"])} if "ttir" in code else {})
 
 
 def _specialization(source: Any) -> dict[str, str]:

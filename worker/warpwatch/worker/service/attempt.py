@@ -5,19 +5,24 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 from uuid import UUID
 
 from warpwatch.client.retry import with_retries
 from warpwatch.client.worker import WorkerClient
+from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.jobs import Conclusion, Ending, Fetched, Job, Outcome
+from warpwatch.schema.jobs import Conclusion, DiagnosisTask, Ending, Fetched, Job, Outcome
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES, Run
 from warpwatch.schema.values import storable_text
+from warpwatch.worker.ab.interleave import SideName
+from warpwatch.worker.diagnose.procedure import Procedure
+from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.git.mirror import FetchError
 from warpwatch.worker.host.credentials import redacted
 from warpwatch.worker.host.processes import StoppedError
+from warpwatch.worker.measure.passes import Progress
 from warpwatch.worker.measure.request import Request
 from warpwatch.worker.service.bisect import Bisector
 from warpwatch.worker.service.heartbeat import HeartbeatSender
@@ -66,6 +71,8 @@ class JobRunner:
             if self.job.inquiry and sha:
                 parts = (self.environments[0], self.request, self.workspace, self.heartbeat, self._store)
                 return Ending(outcome="done", conclusion=Bisector(self.job.inquiry, sha, *parts).conclude())
+            if self.job.diagnosis and sha:
+                return self._diagnose(self.job.diagnosis, sha)
             failures = self._measure(sha)
         except FetchError as error:
             return _ending("retry", str(error))
@@ -92,6 +99,32 @@ class JobRunner:
         self._with_retries(lambda: self.client.fetched(self.id, fetched))
         mirror.require(sha)
         return sha
+
+    def _diagnose(self, task: DiagnosisTask, sha: str) -> Ending:
+        """Its runs are not stored, since most of them measure a changed kernel."""
+        request = replace(
+            self.request,
+            cases=[(each.benchmark, each.params) for each in task.cases],
+            providers=list(dict.fromkeys(each.provider for each in task.cases)),
+            sanitize="none",
+            ceilings=False,
+        )
+        sides: dict[SideName, Prepared] = {
+            "base": self.workspace.prepare(request, task.base_environment, task.base, None, "base"),
+            "head": self.workspace.prepare(request, self.job.environments[0], sha, None, "head"),
+        }
+        procedure = Procedure(sides, self._progress_of, self.workspace.project, len(task.cases))
+        # A failure's message quotes what the process printed.
+        diagnosis = Diagnosis.model_validate(
+            _redacted(procedure.diagnose().diagnosis.model_dump(mode="json"))
+        )
+        if self.heartbeat.halted_by in (None, "deadline"):
+            self._with_retries(lambda: self.client.upload_diagnosis(diagnosis, attempt=self.id))
+        return Ending(outcome="done")
+
+    def _progress_of(self, title: str) -> contextlib.nullcontext[Progress]:
+        self.heartbeat.say(f"Starting on {title}")
+        return contextlib.nullcontext(self.heartbeat)
 
     def _measure(self, sha: str | None) -> list[str]:
         """Returns the failures. When one environment fails, the others are still measured."""
@@ -141,6 +174,14 @@ class JobRunner:
 
     def _with_retries(self, call: Callable[[], Answer]) -> Answer:
         return with_retries(call, self.stop, self.heartbeat.say)
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _redacted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    return redacted(value) if isinstance(value, str) else value
 
 
 def _ending(outcome: Outcome, message: str, conclusion: Conclusion | None = None) -> Ending:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from warpwatch.analysis.compare.causes.host import host_causes
 from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges, all_alike
 from warpwatch.analysis.compare.causes.ranking import fold, in_order
 from warpwatch.analysis.compare.causes.shares import with_shares
@@ -50,6 +51,8 @@ def find_causes(
             causes += _clocks(base, head, ratio)
             if not all_alike(base.kernels, head.kernels) or any(each.kind == "counter" for each in causes):
                 causes = with_shares(causes, base, head, kernels, ratio)
+            disturbed = any(each.kind in ("machine", "clocks") for each in causes)
+            causes += [each for each in host_causes(base, head) if each.location or not disturbed]
             fold(causes, slowed=ratio > 1)
     for cause in causes:
         cause.text += f" at {cause.location}" * bool(cause.location) + _share_words(cause.share)

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from warpwatch.analysis.kernels.source import KIND_WORDS, line_that_grew, totals
+from warpwatch.analysis.kernels.source import (
+    KIND_WORDS,
+    SPILL_SHARE,
+    as_run,
+    executed,
+    in_binary,
+    line_that_grew,
+    totals,
+)
 from warpwatch.schema.comparison import Cause
 from warpwatch.schema.run import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import ARROW
@@ -20,6 +28,7 @@ COSTLY: tuple[InstructionKind, ...] = (
 )
 # The assembler moves a count by less than this when it merely schedules the same work in another way.
 LEAST_FACTOR, LEAST_COUNT = 1.5, 4
+PIPELINED = "pipelined"
 
 
 def instruction_changes(
@@ -41,10 +50,25 @@ def instruction_changes(
             )
 
 
+def pipelining_change(before: Sequence[SourceLine], after: Sequence[SourceLine]) -> Cause | None:
+    """Triton pipelines a loop's loads by turning them into asynchronous copies."""
+    old, new = totals(before), totals(after)
+    if not old or not new or bool(old["async_copies"]) == bool(new["async_copies"]):
+        return None
+    figures = f"asynchronous copies {old['async_copies']:,} {ARROW} {new['async_copies']:,}"
+    text = f"its loads are {'now' if new['async_copies'] else 'no longer'} pipelined: {figures}"
+    return Cause(
+        kind="launch", text=text, name=PIPELINED, before=old["async_copies"], after=new["async_copies"]
+    )
+
+
 def where_changed(
     before: Sequence[SourceLine], after: Sequence[SourceLine], kind: InstructionKind
 ) -> Location | None:
     """Names the head's line that gained instructions of a kind, or the base's line that lost them."""
-    grew = totals(after)[kind] > totals(before)[kind]
-    line = line_that_grew(*((before, after) if grew else (after, before)), kind)
+    counted = bool(executed(before) and executed(after))
+    amount = as_run(kind) if counted else in_binary(kind)
+    grew = sum(map(amount, after)) > sum(map(amount, before))
+    fewer, more = (before, after) if grew else (after, before)
+    line = line_that_grew(fewer, more, SPILL_SHARE if kind == "local_accesses" else 0.5, amount)
     return line.location(in_base=not grew) if line else None

@@ -4,7 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from warpwatch.analysis.compare.causes.instructions import instruction_changes, where_changed
+from warpwatch.analysis.compare.causes.instructions import (
+    instruction_changes,
+    pipelining_change,
+    where_changed,
+)
 from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.kernels.occupancy import occupancy
 from warpwatch.schema.comparison import Cause, CauseKind, Plain
@@ -26,10 +30,11 @@ _FIELDS: dict[str, tuple[CauseKind, str, str]] = {
     "grid": ("launch", "grid", ""),
 }
 # These say what a kernel did, and not how its code changed.
-_OBSERVED: tuple[CauseKind, ...] = ("counter", "kernel_time")
+_OBSERVED: tuple[CauseKind, ...] = ("counter", "kernel_time", "stalls")
+_ON_GPU = ("graph", "events")
 _COMPARED = (*_FIELDS, "name", "autotune", "occupancy", "binary_hash")
-# Durations are the effect and not a cause. Launch figures are resources, which are reported separately.
-_NO_CAUSE = ("time", "duration", "cycles_elapsed", "launch__")
+# Durations are the effect and not a cause. Resources and stalls are reported separately.
+_NO_CAUSE = ("time", "duration", "cycles_elapsed", "launch__", "pcsamp")
 _COUNTER_WORDS = {
     "dram__bytes_read": "DRAM bytes read",
     "dram__bytes_write": "DRAM bytes written",
@@ -52,6 +57,9 @@ _COUNTER_WORDS = {
     "sectors_pipe_lsu_mem_local_op_ld": "local sectors loaded",
     "sectors_pipe_lsu_mem_local_op_st": "local sectors stored",
     "bank_conflicts_pipe_lsu_mem_shared.": "bank conflicts",
+    "wavefronts_shared_ideal": "shared-memory wavefronts needed",
+    "memory_l1_wavefronts_shared": "shared-memory wavefronts",
+    "smsp__inst_executed.sum": "instructions executed",
     "sm__warps_active.avg.pct": "achieved occupancy",
     "sm__throughput": "SM throughput",
     "pipe_tensor_cycles_active.avg.pct": "tensor pipe activity",
@@ -107,21 +115,36 @@ class KernelChanges:
 
     def causes(self) -> list[Cause]:
         found = [cause for old, new in self.matches if not _alike(old, new) for cause in self._of(old, new)]
-        if self._base.kernels and self._head.kernels:
-            for kernels, words in ((self.added, "now launches"), (self.gone, "no longer launches")):
-                for each in kernels:
-                    text = f"{words} {kernel_words(each['name'])}"
-                    if kernels is self.added and each.get("spill_bytes"):
-                        text += f", which spills {each['spill_bytes']:,} bytes a thread"
-                    found.append(Cause(kind="kernels", kernel=each["name"], text=text))
+        sides = self._base, self._head
+        # A result may describe no kernels. Warpwatch's own always have those of Triton, if they ran.
+        if not all(
+            side.kernels
+            or (side.run.source == "warpwatch" and side.series.method in _ON_GPU and side.status == "ok")
+            for side in sides
+        ):
+            return found
+        if self.gone and self.added and not any(each.get("spill_bytes") for each in self.added):
+            text = f"launches {_group_words(self.added)} in place of {_group_words(self.gone)}"
+            return [*found, Cause(kind="kernels", kernel=self.added[0]["name"], text=text)]
+        for kernels, words in ((self.added, "now launches"), (self.gone, "no longer launches")):
+            for each in kernels:
+                text = f"{words} {kernel_words(each['name'])}"
+                if kernels is self.added and each.get("spill_bytes"):
+                    text += f", which spills {each['spill_bytes']:,} bytes a thread"
+                found.append(Cause(kind="kernels", kernel=each["name"], text=text))
         return found
 
     def instructions(self) -> Iterator[Cause]:
         for old, new in self._recompiled():
-            same_launch = all(old.get(name) == new.get(name) for name in ("grid", "warps", "autotune"))
+            same_launch = all(
+                old.get(name) == new.get(name) for name in ("grid", "warps", "stages", "autotune")
+            )
             sources = self._base.source_of(old), self._head.source_of(new)
-            for cause in instruction_changes(*sources, same_launch=same_launch):
-                cause.kernel, cause.text = new["name"], cause.text + self._in(new)
+            # Where the settings differ, they are named instead.
+            pipelining = pipelining_change(*sources) if same_launch else None
+            changes = instruction_changes(*sources, same_launch=same_launch and not pipelining)
+            for cause in filter(None, (pipelining, *changes)):
+                cause.kernel, cause.text = new["name"], cause.text + self.named(new)
                 yield cause
 
     def binaries(self, causes: Sequence[Cause]) -> list[Cause]:
@@ -151,6 +174,7 @@ class KernelChanges:
             if (after := new.get("counters", {}).get(name)) is not None
             and is_beyond_noise(name, before, after)
             if not any(word in name for word in _NO_CAUSE)
+            if "dram" not in name or old.get("traffic_as_timed") == new.get("traffic_as_timed")
         ]
         moved.sort(key=lambda each: -each[0])
         causes = []
@@ -173,9 +197,13 @@ class KernelChanges:
             text = f"launches {kernel_words(new['name'])} in place of {kernel_words(old['name'])}"
             yield "kernels", text, "name", old["name"], new["name"]
         chosen, choice = old.get("autotune") or {}, new.get("autotune") or {}
-        for name in {**chosen, **choice}:
-            if (before := chosen.get(name)) != (after := choice.get(name)):
-                yield "autotune", f"the autotuner chose {name}={after}, was {before}", name, before, after
+        if names := [name for name in {**chosen, **choice} if chosen.get(name) != choice.get(name)]:
+            now = ", ".join(f"{name}={choice.get(name)}" for name in names)
+            text = f"the autotuner chose {now}, was {', '.join(str(chosen.get(name)) for name in names)}"
+            yield "autotune", text, names[0], chosen.get(names[0]), choice.get(names[0])
+        for name, before, after in _constants(old, new):
+            if name not in chosen and name not in choice:
+                yield "launch", f"{name} {before} {ARROW} {after}", name, before, after
         for name, (kind, words, unit) in _FIELDS.items():
             already_named = f"num_{name}" in choice
             if name in old and name in new and old[name] != new[name] and not already_named:
@@ -194,10 +222,11 @@ class KernelChanges:
     def _cause(
         self, kind: CauseKind, kernel: Fields, text: str, name: str | None, before: Plain, after: Plain
     ) -> Cause:
-        text += "" if kind == "kernels" else self._in(kernel)
+        text += "" if kind == "kernels" else self.named(kernel)
         return Cause(kind=kind, text=text, name=name, kernel=kernel["name"], before=before, after=after)
 
-    def _in(self, kernel: Fields) -> str:
+    def named(self, kernel: Fields) -> str:
+        """Returns the words that name a kernel in a cause, where the call has several."""
         return f" in {kernel_words(kernel['name'])}" if len(self._head.kernels) > 1 else ""
 
 
@@ -231,6 +260,17 @@ def _alike(old: Fields, new: Fields) -> bool:
     return old == new or list(map(old.get, _COMPARED)) == list(map(new.get, _COMPARED))
 
 
+def _constants(old: Fields, new: Fields) -> Iterator[tuple[str, Plain, Plain]]:
+    """Yields the constants that both sides have, with different values. Earlier workers recorded none."""
+    if old["name"] == new["name"] and "constants" in old and "constants" in new:
+        before, after = ({"maxnreg": "none", **each["constants"]} for each in (old, new))
+        yield from (
+            (name, before[name], after[name])
+            for name in after
+            if before.get(name, after[name]) != after[name]
+        )
+
+
 def _profiled(kernel: Fields) -> bool:
     return "counters" in kernel
 
@@ -246,7 +286,7 @@ def _occupancy(arch: str | None, kernel: Fields) -> float | None:
 def is_beyond_noise(name: str, before: float, after: float) -> bool:
     """Whether a counter moved by more than nine profiles of unchanged kernels on an H100 differed."""
     gap, least = abs(after - before), min(abs(before), abs(after))
-    if not gap:
+    if not gap or "pcsamp" in name:
         return False
     if "pct" in name:
         return gap >= 5
@@ -265,3 +305,10 @@ def _grid(grid: Sequence[int]) -> str:
 
 def kernel_words(name: str) -> str:
     return shortened(name, 48)
+
+
+def _group_words(kernels: Sequence[Fields]) -> str:
+    if len(kernels) == 1:
+        return kernel_words(kernels[0]["name"])
+    from_pytorch = all("at::" in each["name"] for each in kernels)
+    return f"{len(kernels)} {'eager PyTorch ' * from_pytorch}kernels"

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from warpwatch.analysis.compare.causes.instructions import PIPELINED
 from warpwatch.schema.comparison import Cause, CauseKind
 
 _ORDER = {kind: index for index, kind in enumerate(get_args(CauseKind))}
@@ -22,17 +23,36 @@ _MORE_IS_SLOWER = (
     "wavefronts",
 )
 _MORE_IS_FASTER = ("hit_rate", "bytes_per_sector", "warps_active.avg.pct")
+_MOST = 0.5
 
 
 def in_order(causes: list[Cause]) -> list[Cause]:
     return sorted(causes, key=_rank) if len(causes) > 1 else causes
 
 
-def _rank(cause: Cause) -> tuple[bool, int, float, int]:
+def _rank(cause: Cause) -> tuple[bool, int, int, float, int]:
     leading = _ORDER[cause.kind] if cause.kind in _LEADING else len(_ORDER)
     # Atomics that come or go usually outweigh the rest. Other instructions are weaker evidence than spills.
     order = _ORDER["spills" if (cause.kind, cause.name) == ("instructions", "atomics") else cause.kind]
-    return not cause.explains, leading, -(cause.share or 0), order
+    return not cause.explains, leading, _depth(cause), -(cause.share or 0), order
+
+
+def _depth(cause: Cause) -> int:
+    """Shares overlap, since a cause has effects that have effects. Of large ones, the root comes first."""
+    if cause.share is None:
+        return 5
+    if cause.share < _MOST:
+        return 4
+    if cause.kind in ("autotune", "kernels", "host"):
+        return 0
+    if cause.kind in ("finding", "spills") or cause.name == "atomics" or "conflict" in (cause.name or ""):
+        return 1
+    return 2 if is_setting(cause) else 4 if cause.kind == "stalls" else 3
+
+
+def is_setting(cause: Cause) -> bool:
+    """Whether a person or an autotuner chose it. The grid and the count of launches follow from the rest."""
+    return cause.kind in ("autotune", "launch") and cause.name not in ("grid", "launches")
 
 
 def slows_down(cause: Cause) -> bool | None:
@@ -40,14 +60,15 @@ def slows_down(cause: Cause) -> bool | None:
     if not isinstance(cause.before, int | float) or not isinstance(cause.after, int | float):
         return None
     grew, name = cause.after > cause.before, cause.name or ""
-    if cause.kind == "occupancy" or (
-        cause.kind == "counter" and any(part in name for part in _MORE_IS_FASTER)
-    ):
+    is_rate = cause.kind == "counter" and any(part in name for part in _MORE_IS_FASTER)
+    if cause.kind == "occupancy" or is_rate or (cause.kind, name) == ("launch", PIPELINED):
         return not grew
     if cause.kind == "counter":
         is_amount = "per_second" not in name and any(part in name for part in _MORE_IS_SLOWER)
         return grew if is_amount else None
-    return grew if cause.kind in ("spills", "instructions", *_INDIRECT) or name == "launches" else None
+    return (
+        grew if cause.kind in ("spills", "instructions", "host", *_INDIRECT) or name == "launches" else None
+    )
 
 
 def fold(causes: list[Cause], *, slowed: bool) -> None:

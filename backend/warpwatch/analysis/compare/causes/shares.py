@@ -1,11 +1,14 @@
 """Estimates from counters how much of a change in time each fault and each kernel accounts for."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from warpwatch.analysis.compare.causes.instructions import PIPELINED
 from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges, is_beyond_noise, kernel_words
-from warpwatch.analysis.compare.causes.ranking import slows_down
+from warpwatch.analysis.compare.causes.ranking import is_setting, slows_down
+from warpwatch.analysis.compare.causes.work import ProfiledSide, work_causes
 from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.findings.cost import BOTTLENECK
 from warpwatch.analysis.findings.dram_traffic import may_stay_in_l2
@@ -78,7 +81,7 @@ def with_shares(
     causes: list[Cause], base: Reading, head: Reading, kernels: KernelChanges, ratio: float
 ) -> list[Cause]:
     """Gives causes their shares, and adds those that only counters show. Both sides must have counters."""
-    if not all(side.kernels and all(map(_profiled_ns, side.kernels)) for side in (base, head)):
+    if not kernels_ns(base) or not kernels_ns(head):
         return causes
     slowed = ratio > 1
     slow, fast = (head, base) if slowed else (base, head)
@@ -95,10 +98,66 @@ def with_shares(
             listed.share, listed.location = each.share, listed.location or each.location
         elif each.name not in _RESIDUAL:
             causes.append(each)
+    for old, new, weight in _weighted(base, head, kernels, ratio):
+        sides_of_kernel = ProfiledSide(old, base.source_of(old)), ProfiledSide(new, head.source_of(new))
+        _add_work(causes, work_causes(*sides_of_kernel), new["name"], kernels.named(new), weight)
+        _credit_settings(
+            causes, *sides_of_kernel, weight, same_software=base.run.software == head.run.software
+        )
     return _by_kernel(causes, base, head, kernels, ratio)
 
 
-def _share(part: float, whole: float) -> float | None:
+def kernels_ns(side: Reading) -> float | None:
+    """Returns the profiled time of a call's kernels, if all of them have one."""
+    times = list(map(_profiled_ns, side.kernels))
+    return sum(times) if times and all(times) else None
+
+
+def _weighted(
+    base: Reading, head: Reading, kernels: KernelChanges, ratio: float
+) -> Iterator[tuple[Fields, Fields, float]]:
+    """Yields the kernels that both sides launch and that moved with the call, each with its share."""
+    before, after = kernels_ns(base) or 1, kernels_ns(head) or 1
+    if _profiles_show(before, after, ratio):
+        for old, new in kernels.matches:
+            share = share_of(_profiled_ns(new) - _profiled_ns(old), after - before)
+            if share and (old["name"] == new["name"] or "binary_hash" in old.keys() & new.keys()):
+                yield old, new, share
+
+
+def _profiles_show(before_ns: float, after_ns: float, ratio: float) -> bool:
+    """A profiled duration is rough. It can share out a change only if the profiles show most of that."""
+    return math.log(after_ns / before_ns) / math.log(ratio) >= 0.5
+
+
+def _add_work(causes: list[Cause], found: Iterable[Cause], kernel: str, named: str, weight: float) -> None:
+    """What ran takes the place of what stands in the binary, unless a fault has priced that already."""
+    for each in found:
+        key = each.kind, each.name, kernel
+        listed = next((old for old in causes if (old.kind, old.name, old.kernel) == key), None)
+        each.share = share_of(min(each.share or 0, 1) * weight, 1)
+        each.kernel, each.text = kernel, each.text + named
+        if listed and listed.share:
+            listed.share = max(listed.share, each.share or 0)
+        elif each.share:
+            causes[:] = [*(old for old in causes if old is not listed), each]
+
+
+def _credit_settings(
+    causes: list[Cause], base: ProfiledSide, head: ProfiledSide, weight: float, *, same_software: bool
+) -> None:
+    """If only a kernel's settings changed, they caused all of its change, whatever they acted through."""
+    own = [
+        each for each in causes if each.kernel == head.kernel["name"] and is_setting(each) and not each.share
+    ]
+    same_source = [line.text for line in base.source] == [line.text for line in head.source]
+    if own and (own[0].name == PIPELINED or (same_software and same_source and base.source)):
+        first, *rest = own
+        first.share, first.text = weight, ", ".join(each.text for each in own)
+        causes[:] = [each for each in causes if not any(each is other for other in rest)]
+
+
+def share_of(part: float, whole: float) -> float | None:
     return round(min(part / whole, 1.0), 2) if part / whole >= LEAST_SHARE else None
 
 
@@ -111,7 +170,7 @@ def _faults(slow: _Side, fast: _Side, *, slowed: bool, name_kernel: bool) -> Ite
     for code, found in slow.findings().items():
         # A fault that takes the same part of both sides' times explains nothing, however large that part is.
         factor = _slowdown_from(found) / _slowdown_from(of_fast[code])
-        if factor >= LEAST_FACTOR and (share := _share(1 - 1 / factor, slow.time - fast.time)):
+        if factor >= LEAST_FACTOR and (share := share_of(1 - 1 / factor, slow.time - fast.time)):
             kernel, worst = max(found, key=lambda each: each[1].cost or 0)
             trends = (
                 ("loses time to", "loses more time to")
@@ -134,7 +193,7 @@ def _traffic(slow: _Side, fast: _Side, *, slowed: bool) -> Iterator[Cause]:
         return
     times = [(each.time_ns or 0, (each.dram or 0) >= BOTTLENECK) for each in slow.profiles]
     bound = sum(time for time, is_bound in times if is_bound) / sum(time for time, _ in times)
-    if share := _share(bound * (1 - fewer / more), slow.time - fast.time):
+    if share := share_of(bound * (1 - fewer / more), slow.time - fast.time):
         before, after = (fewer, more) if slowed else (more, fewer)
         text = f"DRAM traffic {size(before)} {ARROW} {size(after)}"
         yield Cause(
@@ -151,19 +210,17 @@ def _by_kernel(
 ) -> list[Cause]:
     """In a call of several kernels, finds those that moved. Differences in the others explain nothing."""
     before, after = (sum(map(_profiled_ns, side.kernels)) for side in (base, head))
-    # A profiled duration is rough. It can share out a change only if the profiles show most of that change.
-    if len(base.kernels) == len(head.kernels) == 1 or (after / before - 1) / (ratio - 1) < 0.5:
+    if len(base.kernels) == len(head.kernels) == 1 or not _profiles_show(before, after, ratio):
         return causes
     for group, old_ns, new_ns in _moved_together(kernels):
         own = [each for each in causes if each.kernel in group]
-        if not (share := _share(new_ns - old_ns, after - before)):
+        if not (share := share_of(new_ns - old_ns, after - before)):
             for each in own:
                 each.explains = each.share is not None
+        elif len(listed := [each for each in own if each.kind == "kernels"]) == 1:
+            listed[0].share = share
         elif len(group) == 1 and not any(each.share for each in own):
             (name,) = group
-            if listed := next((each for each in own if each.kind == "kernels"), None):
-                listed.share = share
-                continue
             text = f"{kernel_words(name)} takes {duration(old_ns)} {ARROW} {duration(new_ns)} in the profiles"
             causes.append(
                 Cause(kind="kernel_time", text=text, kernel=name, before=old_ns, after=new_ns, share=share)

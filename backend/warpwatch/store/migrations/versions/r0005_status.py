@@ -1,4 +1,4 @@
-"""Keep each series' latest result and every decision, and note what a decision covered."""
+"""Keep each series' latest result, every decision and every diagnosis, and note what a decision covered."""
 
 from collections import Counter
 
@@ -39,6 +39,18 @@ def upgrade() -> None:
         sa.Column("host", sa.Text),
         sa.Column("evidence", sa.Text, nullable=False),
     )
+    op.create_table(
+        "diagnoses",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("sides", sa.Text, nullable=False),
+        sa.Column("alert_id", sa.Integer),
+        sa.Column("job_id", sa.Integer, sa.ForeignKey("jobs.id")),
+        sa.Column("uuid", sa.Uuid),
+        sa.Column("document", sa.JSON(none_as_null=True)),
+    )
+    op.create_index("ix_diagnoses_sides", "diagnoses", ["project", "sides"])
+    op.create_index("ix_diagnoses_uuid", "diagnoses", ["uuid"], unique=True)
     op.create_index("ix_decisions_alert", "decisions", ["alert_id"])
     op.add_column("alerts", sa.Column("updated_at", sa.DateTime))
     op.add_column("alerts", sa.Column("digest", sa.LargeBinary))

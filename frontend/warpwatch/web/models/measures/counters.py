@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.findings.ascend import KINDS
 from warpwatch.analysis.kernels.roofline import DRAM
-from warpwatch.schema.profiles import DURATION
+from warpwatch.schema.profiles import DURATION, EXECUTED, STALLED
 from warpwatch.schema.run import Result
 from warpwatch.units import formatting
 
@@ -63,6 +63,9 @@ _KNOWN: dict[str, tuple[str, Callable[[float], str]]] = {
     "sm__warps_active.avg.pct_of_peak_sustained_active": ("Achieved occupancy", _percent),
     "sm__throughput.avg.pct_of_peak_sustained_elapsed": ("SM throughput, of peak", _percent),
     "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed": ("Tensor pipe active", _percent),
+    "memory_l1_wavefronts_shared": ("Shared memory wavefronts", _count),
+    "memory_l1_wavefronts_shared_ideal": ("Shared memory wavefronts, with no conflict", _count),
+    EXECUTED: ("Instructions executed", _count),
     "sm__cycles_elapsed.sum": ("Cycles, of all SMs", _count),
     "task_duration": ("Task duration", formatting.duration),
     "task_wait_time": ("Wait before the task", formatting.duration),
@@ -87,12 +90,21 @@ def readings(counters: Mapping[str, float]) -> list[CounterValue]:
                         CounterValue(f"Sectors per {noun} request", f"{counters[name] / requests:.1f}", "")
                     )
     return found + [
-        CounterValue("", _count(value), name) for name, value in counters.items() if name not in _KNOWN
+        CounterValue(_sample_label(name), _count(value), name)
+        for name, value in counters.items()
+        if name not in _KNOWN
     ]
 
 
+def _sample_label(name: str) -> str:
+    return f"Samples: {name.removeprefix(STALLED).replace('_', ' ')}" if name.startswith(STALLED) else ""
+
+
 def labels(names: Iterable[str]) -> dict[str, str]:
-    """Maps counters to axis labels that include their units. The known counters come first."""
+    """Maps counters to axis labels that include their units. The known counters come first.
+
+    Counts of samples are left out, because the profiler chooses how often it samples in each run.
+    """
     wanted, units = (
         sorted(names),
         {formatting.size: " (bytes)", formatting.duration: " (ns)", _percent: " (%)"},
@@ -102,7 +114,7 @@ def labels(names: Iterable[str]) -> dict[str, str]:
         for name, (label, formatter) in _KNOWN.items()
         if name in wanted
     }
-    return known | {name: name for name in wanted if name not in known}
+    return known | {name: name for name in wanted if name not in known and not name.startswith(STALLED)}
 
 
 def format_value(name: str, value: float) -> str:

@@ -109,7 +109,8 @@ def _profile(
             return profiler.command(reports[-1], counters)
 
         partial, failure = passes.run(plan, "Reading counters", wrapper, {"LC_ALL": "C.UTF-8"})
-        texts, ranges = [_read(report) for report in reports], {}
+        texts = [_read(report) for report in reports]
+        ranges: dict[str, list[ncu.ProfiledKernel]] = {}
         names = {name for case in partial.cases.values() for name in _triton_names(case.results.values())}
         for report, text in zip(reports, texts, strict=True):
             ranges |= (own := ncu.read_report(text))
