@@ -12,7 +12,7 @@ def dot_scaled_spilling(size, warps, device):
     return dot_scaled(size, warps, device)
 
 
-@benchmark(rows=[4096], columns=[4096])
+@benchmark(cases=lambda device: [{"rows": 8192 if device.type == "cuda" else 8, "columns": 4096}])
 def liger_layer_norm_backward(rows, columns, device):
     """The backward pass of Liger-Kernel's layer norm."""
     layer_norm = require("liger_kernel.ops.layer_norm").LigerLayerNormFunction

@@ -15,16 +15,17 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.ab.interleave import Interleaver, ProgressFactory, SideName, errors_of
-from warpwatch.worker.ab.rounds import compare_rounds, measure_until_decided
+from warpwatch.worker.ab.rounds import USUAL_ROUNDS, compare_rounds, measure_until_decided
 from warpwatch.worker.diagnose.autotuner import hold_autotuner
 from warpwatch.worker.diagnose.ptxas import swap_ptxas
 from warpwatch.worker.diagnose.releases import bisect_releases
 from warpwatch.worker.diagnose.reproducer import reproduce
 from warpwatch.worker.diagnose.settings import search_settings
 from warpwatch.worker.diagnose.stages import compare_stages
-from warpwatch.worker.diagnose.trials import UNCHANGED, Observation, Study, got_worse, observe
+from warpwatch.worker.diagnose.trials import UNCHANGED, Observation, Study, got_worse, launcher_of, observe
 from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.host.processes import StoppedError
+from warpwatch.worker.measure.standby import Standby
 
 STOPPED = "The diagnosis was stopped before its end."
 
@@ -47,6 +48,11 @@ class Procedure:
 
     def diagnose(self) -> Diagnosed:
         """If it is stopped during the experiments, it returns what it has."""
+        launchers = [launcher_of(side) for side in self.sides.values()]
+        with Standby(launchers, self.sides["head"].request.device, USUAL_ROUNDS):
+            return self._diagnose()
+
+    def _diagnose(self) -> Diagnosed:
         started_at = datetime.now(UTC)
         interleaver = Interleaver(
             {name: _plain(side) for name, side in self.sides.items()}, self.open_progress

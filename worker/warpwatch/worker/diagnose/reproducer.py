@@ -1,6 +1,5 @@
 """Writes one file that shows the slowdown with only torch and Triton, and runs it on both sides."""
 
-import os
 import re
 from pathlib import Path
 from textwrap import indent
@@ -9,9 +8,9 @@ from warpwatch.schema.diagnosis import Experiment, Trial
 from warpwatch.schema.values import storable_text
 from warpwatch.units.formatting import ratio
 from warpwatch.worker.ab.interleave import SideName
-from warpwatch.worker.diagnose.trials import Observation, Study, scratch_folder
+from warpwatch.worker.diagnose.trials import Observation, Study, launcher_of
 from warpwatch.worker.host.gpu import find_gpu, lock_device
-from warpwatch.worker.host.processes import outside_variables, run_to_end
+from warpwatch.worker.host.processes import run_to_end
 
 # The reproducer counts as showing the slowdown if its ratio is this close to the measured one.
 TOLERANCE = 0.1
@@ -54,7 +53,7 @@ def reproduce(study: Study) -> tuple[Experiment, str | None]:
             conclusion = f"No file was written, because in the {name} {reason}."
             return Experiment(name="reproducer", outcome="skipped", conclusion=conclusion), None
         scripts.append(side.capture["script"])
-    text = _file(*scripts, warm=study.head.result.cache == "warm")
+    text = reproducer_file(*scripts, warm=study.head.result.cache == "warm")
     if not study.is_timed:
         conclusion = "The file was written, but running it takes a GPU."
         return Experiment(name="reproducer", outcome="skipped", conclusion=conclusion), text
@@ -78,7 +77,7 @@ def reproduce(study: Study) -> tuple[Experiment, str | None]:
     return found, text
 
 
-def _file(base: tuple[str, str], head: tuple[str, str], *, warm: bool) -> str:
+def reproducer_file(base: tuple[str, str], head: tuple[str, str], *, warm: bool) -> str:
     """A piece that differs between the sides is written twice, and the file's argument chooses."""
     pieces, usage = [], "Run it in both environments."
     for old, new in zip(base, head, strict=True):
@@ -102,10 +101,9 @@ def _without_values(script: str) -> str:
 
 def _run(study: Study, name: SideName, side: Observation, text: str) -> Trial:
     prepared, request = side.prepared, side.prepared.request
-    path = [prepared.interpreter.overlay, outside_variables(request.sandbox).get("PYTHONPATH")]
-    variables = {"PYTHONPATH": os.pathsep.join(str(each) for each in path if each)}
+    launcher = launcher_of(prepared)
     with (
-        scratch_folder(prepared) as scratch,
+        launcher.scratch() as scratch,
         study.open_progress(f"the reproducer, on the {name}") as progress,
         lock_device(find_gpu(request.device), request.locks, prepared.stop, progress.say) as lock,
     ):
@@ -119,7 +117,9 @@ def _run(study: Study, name: SideName, side: Observation, text: str) -> Trial:
             str(file),
             name,
         ]
-        done = run_to_end(command, prepared.stop, variables, Path(scratch), None, [lock], request.sandbox)
+        done = run_to_end(
+            command, prepared.stop, launcher.variables(), Path(scratch), None, [lock], request.sandbox
+        )
     if done.returncode or not (printed := re.search(r": (\d+\.\d+) ms$", done.output, re.MULTILINE)):
         message = done.last_lines(1) or f"it ended with status {done.returncode}"
         return Trial(label=name, status="error", message=storable_text(message, 1000))

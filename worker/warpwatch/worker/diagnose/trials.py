@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,8 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Kernel, Result, Run
 from warpwatch.worker.ab.interleave import ProgressFactory, measure_completely
 from warpwatch.worker.env.prepare import Prepared
+from warpwatch.worker.measure.launcher import Launcher
+from warpwatch.worker.measure.runner import launcher_for
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Capture, CapturedKernel, ExperimentPlan, Variant
@@ -89,7 +90,7 @@ def observe(
     counters: bool = False,
 ) -> dict[str, Observation]:
     """Checks the variants of the pair's provider, and times them interleaved in one process."""
-    with scratch_folder(prepared) as scratch, open_progress(title) as progress:
+    with launcher_of(prepared).scratch() as scratch, open_progress(title) as progress:
         file = Path(scratch, "capture.json")
         plan: ExperimentPlan = {
             "provider": pair.provider,
@@ -109,9 +110,8 @@ def observe(
     return {name: Observation(prepared, run, results[name], capture) for name in variants}
 
 
-def scratch_folder(prepared: Prepared) -> tempfile.TemporaryDirectory[str]:
-    sandbox = prepared.request.sandbox
-    return tempfile.TemporaryDirectory(prefix="warpwatch-", dir=sandbox.scratch if sandbox else None)
+def launcher_of(prepared: Prepared) -> Launcher:
+    return launcher_for(prepared.request, prepared.interpreter, prepared.home, prepared.stop)
 
 
 def _read_capture(file: Path) -> Capture | None:
