@@ -5,6 +5,7 @@ from warpwatch.client.connection import ProblemError, UnreachableError
 from warpwatch.schema.alerts import Alert, Change
 from warpwatch.schema.api import Point, ProjectSummary, RunSummary, Series
 from warpwatch.schema.comparison import Comparison
+from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job, LogPiece, Worker
 from warpwatch.schema.run import Run
@@ -15,6 +16,7 @@ __all__ = [
     "Change",
     "Client",
     "Comparison",
+    "Diagnosis",
     "Job",
     "LogPiece",
     "Point",
