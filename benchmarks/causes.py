@@ -66,7 +66,7 @@ COMMITS = [
         "Drop the swizzle of the transposed tile",
         "SwizzledSharedLayout(1, 1, 32,",
         "SwizzledSharedLayout(1, 1, 1,",
-        ("bank_conflicts",),
+        ("bank_conflicts", "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"),
         "tile.load(DOWN)",
     ),
     Planted(

@@ -24,6 +24,7 @@ _STALLS = {
 _ACCESSES: dict[tuple[str, str], InstructionKind] = {
     ("Global", "Load"): "global_loads",
     ("Global", "Store"): "global_stores",
+    ("Global,Shared", "Load,Store"): "async_copies",
     ("Shared", "Load"): "shared_loads",
     ("Shared", "Store"): "shared_stores",
     ("Local", "Load"): "local_accesses",
@@ -46,7 +47,9 @@ class CountedInstruction:
 
     @property
     def kind(self) -> InstructionKind:
-        """The page names only the kinds that access memory."""
+        """The page describes only how an instruction accesses memory, as an MMA may do too."""
+        if self.opcode.endswith("MMA"):
+            return "mma"
         space, operation = (self.cells.get(name, "") for name in ("Address Space", "Access Operation"))
         if "Atomic" in operation or "Reduction" in operation:
             return "atomics"
@@ -107,12 +110,16 @@ def _rows(page: str) -> Iterator[tuple[int, list[str]]]:
 def line_counters(instructions: Iterable[tuple[CountedInstruction, InstructionKind]]) -> LineCounters:
     """Adds up the instructions of one line, each of which comes with its kind."""
     executed, stalls, counters = Counter[InstructionKind](), Counter[str](), LineCounters()
+    samples = 0
     for instruction, kind in instructions:
+        samples += instruction.count("# Samples")
         executed[kind] += instruction.count(_EXECUTED)
         counters.excess_sectors += instruction.count("L2 Theoretical Sectors Global Excessive")
         counters.bank_conflicts += instruction.count("L1 Wavefronts Shared Excessive")
         for column, cell in instruction.cells.items():
             if cell != "0" and (state := re.fullmatch(r"stall_(\w{1,40})", column)):
                 stalls[_STALLS.get(state[1], state[1])] += instruction.count(column)
+    # The page has no column for some states, such as the wait for a warp group's MMA.
+    stalls["unlisted"] = samples - stalls.total()
     counters.executed, counters.stalls = dict(+executed), dict(+stalls)
     return counters

@@ -12,6 +12,8 @@ from warpwatch.schema.profiles import EXECUTED, STALLED
 from warpwatch.schema.run import Kernel, SourceLine
 from warpwatch.schema.values import storable_text
 
+_NO_TEXT = "<Unable to open source file>"
+
 
 def read_source_page(source: Source, tool: str) -> list[RunBuilder]:
     """The page has no durations, and does not name the GPU."""
@@ -41,7 +43,7 @@ def _kernel(launch: CountedLaunch) -> Kernel:
         SourceLine(
             file=storable_text(PurePosixPath(file.replace("\\", "/")).name),
             line=number,
-            text=storable_text(text),
+            text="" if text == _NO_TEXT else storable_text(text),
             instructions=Counter(kind for _, kind in own),
             counters=line_counters(own),
         )

@@ -45,7 +45,8 @@ def print_explanations(run: Run, explanations: Sequence[Explanation]) -> None:
     out.print(_table(rows, is_profile))
     printed: dict[str, int] = {}
     for index, explanation, _ in rows:
-        if explanation.findings:
+        # A source page has no utilisation, so its stalls are all that describes a kernel without findings.
+        if explanation.findings or (explanation.stalls and not explanation.busy):
             out.print(f"{index}  {_name(explanation, is_profile)}", style="bold")
             if stalls := [
                 f"{reason} {level:.0f}%" for reason, level in explanation.stalls.items() if level >= 10

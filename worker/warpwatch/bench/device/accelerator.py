@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +30,25 @@ def warning_of_waits() -> Iterator[None]:
     set_mode = getattr(runtime(), "set_sync_debug_mode", lambda mode: None)
     set_mode("warn")
     try:
-        yield
+        with contextlib.ExitStack() as stack:
+            # torch warns of waits for a stream, but not of those for the whole device or for an event.
+            for owner in (runtime(), runtime().Event):
+                stack.enter_context(_warning_of_calls(owner))
+            yield
     finally:
         set_mode("default")
+
+
+@contextlib.contextmanager
+def _warning_of_calls(owner: Any) -> Iterator[None]:
+    original = owner.synchronize
+
+    def synchronize(*args: Any, **kwargs: Any) -> Any:
+        warnings.warn("called a synchronizing operation", stacklevel=2)
+        return original(*args, **kwargs)
+
+    owner.synchronize = synchronize
+    try:
+        yield
+    finally:
+        owner.synchronize = original

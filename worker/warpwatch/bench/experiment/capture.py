@@ -30,6 +30,9 @@ def capture(launches: Launches, recorded: Sequence[RecordedLaunch]) -> Capture:
         script = script_of(recorded)
     except NotReproducible as error:
         reason = str(error)
+    except Exception as error:
+        # A kernel can take anything as an argument, and the other experiments need no script.
+        reason = f"writing its launches raised {type(error).__name__}: {error}"
     ptxas = _ptxas(launches.last_recorded[0].metadata.target) if kernels else None
     return {"kernels": kernels, "ptxas": ptxas, "script": script, "no_script": reason}
 

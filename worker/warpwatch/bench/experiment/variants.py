@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -68,17 +70,22 @@ class Experimenter:
         """Fills Triton's cache from several threads. A variant that fails here reports that in its turn."""
         if len(self._plan["variants"]) == 1 or not hasattr(triton, "AsyncCompileMode"):
             return
-        with (
-            contextlib.suppress(Exception),
-            ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
-            triton.AsyncCompileMode(pool),
-        ):
-            for launch in recorded:
-                name = launch.function.__name__
-                for variant in self._plan["variants"].values():
-                    for choice in variant["autotune"].get(name, [{}]):
-                        settings = launch.kwargs | choice | variant["options"].get(name, {})
-                        launch.function.run(*launch.args, grid=launch.grid, warmup=True, **settings)
+        # Some releases stay in this mode after a failure, so it is entered in a context of its own.
+        contextvars.copy_context().run(self._submit_variants, recorded)
         for launch in recorded:
             # These hold the failures and the unfinished kernels too. The rest is read from the disk again.
             launch.function.device_caches.clear()
+
+    def _submit_variants(self, recorded: list[RecordedLaunch]) -> None:
+        threads = len(os.sched_getaffinity(0))
+        with (
+            contextlib.suppress(Exception),
+            ThreadPoolExecutor(threads) as pool,
+            triton.AsyncCompileMode(pool),
+        ):
+            for launch, variant in itertools.product(recorded, self._plan["variants"].values()):
+                name = launch.function.__name__
+                for choice in variant["autotune"].get(name, [{}]):
+                    settings = launch.kwargs | choice | variant["options"].get(name, {})
+                    with contextlib.suppress(Exception):
+                        launch.function.run(*launch.args, grid=launch.grid, warmup=True, **settings)

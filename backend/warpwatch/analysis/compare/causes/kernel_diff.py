@@ -149,7 +149,12 @@ class KernelChanges:
 
     def binaries(self, causes: Sequence[Cause]) -> list[Cause]:
         """Lists the kernels whose machine code differs, unless one of the causes already says how."""
-        explained = {each.kernel for each in causes if each.explains and each.kind not in _OBSERVED}
+        telling = (
+            each
+            for each in causes
+            if each.kind not in _OBSERVED or (each.kind == "counter" and each.location)
+        )
+        explained = {each.kernel for each in telling if each.explains}
         return [
             self._cause(
                 "binary", new, "the compiled code changed", None, old["binary_hash"], new["binary_hash"]

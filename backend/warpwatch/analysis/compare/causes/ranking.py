@@ -23,7 +23,13 @@ _MORE_IS_SLOWER = (
     "wavefronts",
 )
 _MORE_IS_FASTER = ("hit_rate", "bytes_per_sector", "warps_active.avg.pct")
+# The estimates are rough, so a smaller share is not reported.
+LEAST_SHARE = 0.2
 _MOST = 0.5
+
+
+def share_of(part: float, whole: float) -> float | None:
+    return round(min(part / whole, 1.0), 2) if part / whole >= LEAST_SHARE else None
 
 
 def in_order(causes: list[Cause]) -> list[Cause]:
@@ -43,7 +49,7 @@ def _depth(cause: Cause) -> int:
         return 5
     if cause.share < _MOST:
         return 4
-    if cause.kind in ("autotune", "kernels", "host"):
+    if cause.kind in ("autotune", "kernels", "host") or cause.name == "launches":
         return 0
     if cause.kind in ("finding", "spills") or cause.name == "atomics" or "conflict" in (cause.name or ""):
         return 1

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from warpwatch.analysis.compare.causes.instructions import PIPELINED
+from warpwatch.analysis.compare.causes.credit import credit_kernel
 from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges, is_beyond_noise, kernel_words
-from warpwatch.analysis.compare.causes.ranking import is_setting, slows_down
-from warpwatch.analysis.compare.causes.work import ProfiledSide, work_causes
+from warpwatch.analysis.compare.causes.ranking import share_of, slows_down
+from warpwatch.analysis.compare.causes.work import ProfiledSide
 from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.findings.cost import BOTTLENECK
 from warpwatch.analysis.findings.dram_traffic import may_stay_in_l2
@@ -20,8 +20,8 @@ from warpwatch.schema.profiles import DURATION
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.units.formatting import ARROW, duration, size
 
-# The estimates are rough, so a smaller share is not reported, nor a fault whose effect changed by less.
-LEAST_SHARE, LEAST_FACTOR = 0.2, 1.1
+# The estimates are rough, so a fault whose effect changed by less is not reported.
+LEAST_FACTOR = 1.1
 # Each of these faults shows as a difference that is listed anyway, so that difference gets its share.
 _LISTED_AS: dict[Code, str] = {
     "local_memory": "spill_bytes",
@@ -98,12 +98,10 @@ def with_shares(
             listed.share, listed.location = each.share, listed.location or each.location
         elif each.name not in _RESIDUAL:
             causes.append(each)
+    same_triton = base.run.software.get("triton") == head.run.software.get("triton")
     for old, new, weight in _weighted(base, head, kernels, ratio):
-        sides_of_kernel = ProfiledSide(old, base.source_of(old)), ProfiledSide(new, head.source_of(new))
-        _add_work(causes, work_causes(*sides_of_kernel), new["name"], kernels.named(new), weight)
-        _credit_settings(
-            causes, *sides_of_kernel, weight, same_software=base.run.software == head.run.software
-        )
+        both = ProfiledSide(old, base.source_of(old)), ProfiledSide(new, head.source_of(new))
+        credit_kernel(causes, *both, kernels.named(new), weight, same_triton=same_triton)
     return _by_kernel(causes, base, head, kernels, ratio)
 
 
@@ -116,49 +114,17 @@ def kernels_ns(side: Reading) -> float | None:
 def _weighted(
     base: Reading, head: Reading, kernels: KernelChanges, ratio: float
 ) -> Iterator[tuple[Fields, Fields, float]]:
-    """Yields the kernels that both sides launch and that moved with the call, each with its share."""
+    """Yields the pairs of kernels that moved with the call, each with its share."""
     before, after = kernels_ns(base) or 1, kernels_ns(head) or 1
     if _profiles_show(before, after, ratio):
         for old, new in kernels.matches:
-            share = share_of(_profiled_ns(new) - _profiled_ns(old), after - before)
-            if share and (old["name"] == new["name"] or "binary_hash" in old.keys() & new.keys()):
+            if share := share_of(_profiled_ns(new) - _profiled_ns(old), after - before):
                 yield old, new, share
 
 
 def _profiles_show(before_ns: float, after_ns: float, ratio: float) -> bool:
     """A profiled duration is rough. It can share out a change only if the profiles show most of that."""
     return math.log(after_ns / before_ns) / math.log(ratio) >= 0.5
-
-
-def _add_work(causes: list[Cause], found: Iterable[Cause], kernel: str, named: str, weight: float) -> None:
-    """What ran takes the place of what stands in the binary, unless a fault has priced that already."""
-    for each in found:
-        key = each.kind, each.name, kernel
-        listed = next((old for old in causes if (old.kind, old.name, old.kernel) == key), None)
-        each.share = share_of(min(each.share or 0, 1) * weight, 1)
-        each.kernel, each.text = kernel, each.text + named
-        if listed and listed.share:
-            listed.share = max(listed.share, each.share or 0)
-        elif each.share:
-            causes[:] = [*(old for old in causes if old is not listed), each]
-
-
-def _credit_settings(
-    causes: list[Cause], base: ProfiledSide, head: ProfiledSide, weight: float, *, same_software: bool
-) -> None:
-    """If only a kernel's settings changed, they caused all of its change, whatever they acted through."""
-    own = [
-        each for each in causes if each.kernel == head.kernel["name"] and is_setting(each) and not each.share
-    ]
-    same_source = [line.text for line in base.source] == [line.text for line in head.source]
-    if own and (own[0].name == PIPELINED or (same_software and same_source and base.source)):
-        first, *rest = own
-        first.share, first.text = weight, ", ".join(each.text for each in own)
-        causes[:] = [each for each in causes if not any(each is other for other in rest)]
-
-
-def share_of(part: float, whole: float) -> float | None:
-    return round(min(part / whole, 1.0), 2) if part / whole >= LEAST_SHARE else None
 
 
 def _slowdown_from(findings: Sequence[tuple[str, Finding]]) -> float:

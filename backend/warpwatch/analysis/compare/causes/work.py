@@ -74,6 +74,8 @@ def work_causes(base: ProfiledSide, head: ProfiledSide) -> Iterator[Cause]:
         for kind in _REASONS
         if fewer and more[kind] > _LEAST_FACTOR * fewer[kind]
     }
+    if "other" in added and not added.keys() & {"shared_loads", "shared_stores"}:
+        gains[stalls.ISSUING] = gains.get(stalls.ISSUING, 0) + max(gains.pop(stalls.SHARED, 0), 0)
     for kind, count in added.items():
         reason = _REASONS[kind]
         # Kinds that stall alike divide that time by how many of each were added.
@@ -90,7 +92,7 @@ def work_causes(base: ProfiledSide, head: ProfiledSide) -> Iterator[Cause]:
             location=where_changed(base.source, head.source, kind),
         )
     reason = max(gains, key=gains.__getitem__)
-    if slow.shares[reason] >= fast.shares.get(reason, 0) + _LEAST_RISE and reason != stalls.ISSUING:
+    if reason != stalls.ISSUING and slow.shares[reason] >= fast.shares.get(reason, 0) + _LEAST_RISE:
         old, new = (side.shares.get(reason, 0) for side in (base, head))
         yield Cause(
             kind="stalls",
