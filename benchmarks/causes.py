@@ -116,7 +116,7 @@ COMMITS = [
 def planted(options):
     with tempfile.TemporaryDirectory() as folder:
         git = ["git", "-C", folder, "-c", "user.name=Check", "-c", "user.email=check@example.com"]
-        subprocess.run([*git, "init", "--quiet", "--initial-branch=planted-causes"], check=True)
+        subprocess.run([*git, "init", "--quiet", "--initial-branch=main"], check=True)
         suite = Path(folder, SUITE.name)
 
         def commit(text, subject):
@@ -126,6 +126,7 @@ def planted(options):
 
         fields = {"paths": [suite], "cwd": suite.parent, "counters": True, "quick": True, "ceilings": False}
         commit(SUITE.read_text(), "Add twelve healthy benchmarks")
+        subprocess.run([*git, "checkout", "--quiet", "-b", "planted-causes"], check=True)
         base = measured(options, "planted-base", labels=["planted"], **fields)
         for each in COMMITS:
             if (text := suite.read_text()).count(each.old) != 1:

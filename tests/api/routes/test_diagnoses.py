@@ -3,15 +3,20 @@
 import re
 import uuid
 
+import httpx
 import pytest
 from surfaces import page
 
 from warpwatch.alerts.diagnose import DiagnosisRequester
 from warpwatch.analysis.compare.comparison import compare_runs
+from warpwatch.cli.support.wiring import build_app
 from warpwatch.client import ProblemError
+from warpwatch.client.in_process import InProcessTransport
 from warpwatch.schema.config.file import Config
+from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.jobs import Ending, Job
+from warpwatch.store.tokens import create_token
 
 HOSTILE = "<img src=x> ``` | @team"
 
@@ -65,7 +70,7 @@ def test_the_button_queues_one_job_whose_diagnosis_the_releases_page_then_shows(
         client.upload_diagnosis(found, attempt=attempt)
     client.end(attempt, Ending(outcome="failed", message="The budget is used up."))
     assert (client.job(job.id).state, list(client.diagnoses())) == ("done", [found])
-    for address in ("/releases?project=kernels", f"/diagnoses/{found.id}"):
+    for address in ("/releases?project=kernels", "/diagnoses", f"/diagnoses/{found.id}"):
         assert f"Generated {HOSTILE}" in page(client, address)
     report = client.page(f"/api/v1/diagnoses/{found.id}/report").text
     assert "Generated &lt;img src=x&gt; \\`\\`\\` \\| @\N{WORD JOINER}team" in report
@@ -134,3 +139,24 @@ def test_an_alert_shows_its_kernels_diff_with_costs_and_a_diagnosis_made_by_hand
     shown = page(client, f"/alerts/{alert.id}")
     assert re.search(r"2 (49\.9\d|50\.\d\d) µs \N{MINUS SIGN} y = x 2 1(49|50)\.\d µs \+ y = exp\(x\)", shown)
     assert "Diagnose again" in shown
+
+
+def test_a_token_of_another_project_can_neither_ask_for_one_nor_store_or_read_one(
+    client, database, config, upgrade
+):
+    client.upload_diagnosis(found := diagnosis_of(*upgrade))
+    with database.write() as connection:
+        headers = {"Authorization": f"Bearer {create_token(connection, 'other', 'admin', 'other')}"}
+    transport = InProcessTransport(build_app(database, config, Settings(private=True), lambda: None))
+    with httpx.Client(base_url="http://test", transport=transport, headers=headers) as http:
+        answers = [
+            http.post("/api/v1/diagnose", json={"base": str(upgrade[0].id), "head": str(upgrade[1].id)}),
+            http.post("/api/v1/diagnoses", content=found.model_dump_json()),
+            *(http.get(f"{root}/diagnoses/{found.id}") for root in ("", "/api/v1")),
+            http.get(f"/api/v1/diagnoses/{found.id}/report"),
+        ]
+        assert [each.status_code for each in answers] == [403] * 5
+        assert (
+            http.get("/api/v1/diagnoses").json()["items"],
+            "Generated" in http.get("/diagnoses").text,
+        ) == ([], False)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from warpwatch.schema.profiles import STALLED
 
 ISSUING, GLOBAL, BARRIERS = "arithmetic", "global memory", "barriers"
-# Special functions, such as exp, queue with shared memory's accesses, and no state tells them apart.
-SHARED = "shared memory or special functions"
+# Special functions, shuffles and constants queue with shared memory's accesses. No state tells them apart.
+SHARED = "shared memory or other on-chip units"
 # What a warp in each state spends its time on. One that issues, or is about to, is doing arithmetic.
 _REASONS = {
     ISSUING: ("selected", "not_selected", "math_pipe_throttle", "wait", "dispatch_stall"),

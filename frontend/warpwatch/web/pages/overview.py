@@ -196,12 +196,13 @@ def _read(connection: sa.Connection, config: Config, project: str, palette: Pale
     devices: dict[str, RunSummary] = {}
     for run in runs:
         devices.setdefault(run.device, run)
+    cards = [_card(connection, name, found, palette) for name, found in snapshots.items()]
     return RunsOverview(
         name=project,
         branch=branch,
         runs=runs,
         devices=list(devices.values()),
-        cards=[_card(connection, name, found, palette) for name, found in snapshots.items()],
+        cards=sorted(cards, key=lambda card: card.snapshot.position is None),
         other_benchmarks=[name for name in benchmarks if name not in snapshots],
     )
 

@@ -93,6 +93,8 @@ pipe = open(plan["fifo"], "w", buffering=1)
 def send(event, **fields):
     print(json.dumps({"event": event, **fields}), file=pipe)
 add = {"name": "add", "registers": 26, "warps": 4, "shared_bytes": 0, "binary_hash": "9c1e"}
+add["source"] = [{"file": "ops/add.py", "line": line, "text": ""} for line in (7, 8)]
+placed = [["LDG", "global_loads", ["add.py", 7]], ["FADD", "other", ["add.py", 8]]]
 providers = {"triton": [add], "torch": [], "retuned": [add], "idle": []}
 send("hello", machine={"device": "Stand-in", "arch": "sm_90"}, software={}, gpu=True, notes=[])
 send("case", case="add", benchmark="add", params={})
@@ -107,6 +109,7 @@ for name, kernels in providers.items():
                 sys.exit(1)
             hashes = ["other" if name == "retuned" else each["binary_hash"] for each in kernels]
             fields = {"status": "profiled", "hashes": hashes}
+            fields["binaries"] = [each | {"instructions": placed} for each in kernels]
             if plan.get("traced"):
                 seen = [{"name": "add", "registers": 1}] if kernels else [{"name": "gemm", "registers": 168}]
                 fields["kernels"] = [each | {"launches": 1} for each in seen]
@@ -117,6 +120,10 @@ PROFILER = """
 import subprocess, sys
 if sys.argv[1] == "--query-metrics":
     sys.exit(print(HAS))
+if "--import" in sys.argv:
+    sys.exit(not open(sys.argv[-1], "w").write(PAGE))
+if PAGE and "--export" in sys.argv:
+    open(sys.argv[sys.argv.index("--export") + 1], "w").close()
 print(*sys.argv, file=open(sys.argv[0] + ".commands", "a"), flush=True)
 _, log, *command = sys.argv[sys.argv.index("--log-file"):]
 print("started", file=open(sys.argv[0] + ".starts", "a"), flush=True)
@@ -124,7 +131,8 @@ if LACKS and LACKS in sys.argv[sys.argv.index("--metrics") + 1]:
     open(log, "w").write(f"==ERROR== Failed to find metric {LACKS}")
     sys.exit(1)
 status = subprocess.call(command) if STARTS_CHILD else 1
-open(log, "w").write(REPORT)
+is_traffic_pass = "hit_rate" not in sys.argv[sys.argv.index("--metrics") + 1]
+open(log, "w").write(TRAFFIC if is_traffic_pass else REPORT)
 sys.exit(status)
 """
 
@@ -133,9 +141,16 @@ sys.exit(status)
 def counted(measured, program, monkeypatch):
     """A run of the stand-in measuring process, under a profiler that writes this report."""
 
-    def run(written, starts_child=True, crashes=False, lacks=None, has="", warm=None):
+    def run(written, starts_child=True, crashes=False, lacks=None, has="", warm=None, page="", traffic=""):
         profiler = written and program(
-            "ncu", PROFILER, REPORT=written, STARTS_CHILD=starts_child, LACKS=lacks, HAS=has
+            "ncu",
+            PROFILER,
+            REPORT=written,
+            STARTS_CHILD=starts_child,
+            LACKS=lacks,
+            HAS=has,
+            PAGE=page,
+            TRAFFIC=traffic,
         )
         monkeypatch.setattr("warpwatch.worker.measure.extra.counter_pass.find_ncu", lambda: profiler)
         python = program("python", CHILD, CRASHES=crashes, WARM=warm)
@@ -207,6 +222,51 @@ def test_a_warm_case_is_counted_without_emptying_the_caches(counted, one, tmp_pa
     commands = (tmp_path / "ncu.py.commands").read_text().splitlines()
     assert ["--cache-control none" in each for each in commands] == [False, True]
     assert one(run, "add", "triton").kernels[0].counters == {READ: 100}
+
+
+def source_page(*opcodes):
+    header = (
+        '"Address","Source","Instructions Executed","L2 Theoretical Sectors Global Excessive","stall_long_sb"'
+    )
+    rows = [f'"0x{n}0","  @P0 {opcode}.E R1","{n + 1}0","{n}","5"' for n, opcode in enumerate(opcodes)]
+    return "\n".join(['"Kernel Name","add",', header, *rows, ""])
+
+
+def test_each_line_gets_the_counters_of_its_instructions_in_all_launches(counted, one):
+    run = counted(report(*[launch(0, "add", {READ: "1"})] * 2), page=source_page("LDG", "FADD", "NOP") * 2)
+    lines = [each.counters for each in one(run, "add", "triton").kernels[0].source]
+    assert [(each.executed, each.excess_sectors, each.stalls) for each in lines] == [
+        ({"global_loads": 20}, 0, {"long_scoreboard": 10}),
+        ({"other": 40}, 2, {"long_scoreboard": 10}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [source_page("FADD", "LDG"), source_page("LDG"), source_page("LDG", "FADD") * 2]
+)
+def test_a_source_page_of_other_code_or_other_launches_puts_no_counter_on_a_line(counted, one, page):
+    (kernel,) = one(counted(report(launch(0, "add", {READ: "1"})), page=page), "add", "triton").kernels
+    assert (kernel.counters, [each.counters for each in kernel.source]) == ({READ: 1}, [None, None])
+
+
+def test_the_traffic_of_several_launches_is_counted_again_with_the_caches_left_alone(counted, one, tmp_path):
+    flushed = {READ: "100", HITS: "0", "sm__cycles_elapsed.sum": "9"}
+    run = counted(
+        report(launch(0, "add", flushed), launch(1, "first", flushed), launch(1, "second", flushed)),
+        traffic=report(
+            *(
+                launch(0, name, dict.fromkeys(ncu.TRAFFIC, read))
+                for name, read in (("first", "100"), ("second", "2"))
+            )
+        ),
+    )
+    second, alone = one(run, "add", "torch").kernels[1], one(run, "add", "triton").kernels[0]
+    assert (second.traffic_as_timed, second.counters) == (
+        True,
+        dict.fromkeys(ncu.TRAFFIC, 2) | {"sm__cycles_elapsed.sum": 9},
+    )
+    assert (alone.traffic_as_timed, alone.counters[READ]) == (None, 100)
+    assert "--cache-control none" in (tmp_path / "ncu.py.commands").read_text().splitlines()[1]
 
 
 def test_a_gpu_with_the_other_spelling_of_dram_bytes_is_asked_for_that(counted, one):

@@ -22,8 +22,8 @@ def credit_kernel(
     """Changes ``causes`` in place. ``weight`` is the kernel's share of the call's change."""
     old, new = base.kernel, head.kernel
     own = [each for each in causes if each.kernel == new["name"]]
-    if old["name"] != new["name"] and "binary_hash" not in old.keys() & new.keys():
-        # A library's kernel took another's place, so nothing in the one corresponds to anything in the other.
+    if old["name"] != new["name"] and ("binary_hash" in old) != ("binary_hash" in new):
+        # A library's kernel and one of Triton's changed places, and nothing in them corresponds.
         for each in own:
             each.share = weight if each.kind == "kernels" else each.share
         return

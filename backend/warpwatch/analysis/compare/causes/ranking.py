@@ -46,6 +46,8 @@ def _rank(cause: Cause) -> tuple[bool, int, int, float, int]:
 def _depth(cause: Cause) -> int:
     """Shares overlap, since a cause has effects that have effects. Of large ones, the root comes first."""
     if cause.share is None:
+        return 6
+    if cause.kind == "stalls":
         return 5
     if cause.share < _MOST:
         return 4
@@ -53,7 +55,7 @@ def _depth(cause: Cause) -> int:
         return 0
     if cause.kind in ("finding", "spills") or cause.name == "atomics" or "conflict" in (cause.name or ""):
         return 1
-    return 2 if is_setting(cause) else 4 if cause.kind == "stalls" else 3
+    return 2 if is_setting(cause) else 3
 
 
 def is_setting(cause: Cause) -> bool:

@@ -25,7 +25,7 @@ def trial_cells(trial: Trial) -> list[str]:
     """Returns a cell for each of ``TRIAL_COLUMNS``."""
     figures = [
         formatting.duration(trial.time_ns),
-        formatting.percent(trial.won_back),
+        formatting.percent(0 if trial.won_back == 0 else trial.won_back),
         formatting.UNKNOWN if trial.registers is None else str(trial.registers),
         formatting.UNKNOWN if trial.spill_bytes is None else f"{trial.spill_bytes:,} B",
     ]
