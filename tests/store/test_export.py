@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 from warpwatch.background.tasks import follow_changes
-from warpwatch.cli.example import recorded_runs
+from warpwatch.cli.example import recorded_diagnoses, recorded_runs
 from warpwatch.jobs.schedule import enqueue_due
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
@@ -61,6 +61,7 @@ def filled(database, config, client, history, claim, generate):
     """With a row in every table. Gives a token's secret."""
     generate.clock = datetime.now(UTC) - timedelta(days=1)
     client.upload(next(recorded_runs()))
+    client.upload_diagnosis(next(recorded_diagnoses()))
     job = client.enqueue("kernels", history.line[0])
     attempt, _ = claim(device="Test GPU")
     client.heartbeat(attempt, Heartbeat(log=AWKWARD))

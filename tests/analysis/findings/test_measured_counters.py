@@ -183,14 +183,14 @@ def test_the_planted_spill_is_blamed_in_exactly_the_runs_that_have_it(recorded):
         for run in recorded
         if "planted" in run.labels
         for each in explain(run)
-        if each.provider == "triton" and each.busy
+        if each.provider == "triton" and each.busy and run.results[each.result].kernels[0].binary_hash
     }
     assert seen == {(True, "high"), (False, None)}
 
 
 def test_tensor_core_matmuls_are_compute_bound_at_low_occupancy_and_not_blamed_for_it(recorded):
     large = [each for run in recorded for each in explain(run) if each.busy.get("Tensor", 0) > 60]
-    assert {each.provider for each in large} == {"1cta", "2cta", "torch"}
+    assert {each.provider for each in large} == {"1cta", "2cta", "torch", "triton"}
     for each in large:
         assert (each.bound, each.occupancy.percent < 30) == ("compute", True)
         assert "low_occupancy" not in severities(each)

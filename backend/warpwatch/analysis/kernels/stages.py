@@ -16,6 +16,7 @@ from warpwatch.units.formatting import ARROW
 STAGES = {"ttir": "TTIR", "ttgir": "TTGIR", "llir": "LLVM IR", "ptx": "PTX", "sass": "SASS"}
 # A smaller change of a count is what another schedule or another spelling of the same work gives.
 LEAST_FACTOR, LEAST_COUNT = 1.25, 4
+_LEAST_LOOP_SHARE = 0.05
 
 # Each pattern covers LLVM's instructions and intrinsics, PTX, and SASS. The first that matches is taken.
 _KINDS: dict[InstructionKind, str] = {
@@ -83,8 +84,9 @@ def _counts(language: str, listing: str) -> tuple[Counter[str], Counter[str]]:
         kinds, loops = [_operation(line.strip(), sizes) for line in lines], _nested_loops(lines)
     else:
         kinds, loops = [_instruction(line.strip()) for line in lines], _backward_jumps(lines)
-    # A spin on a barrier is a loop too, but it is not the one that does the work.
-    working = [each for each in loops if sum(map(bool, kinds[each.start : each.stop])) > LEAST_COUNT]
+    # A spin on a barrier and a function's slow path are loops too, but they are short and do no work.
+    least = max(LEAST_COUNT, _LEAST_LOOP_SHARE * sum(map(bool, kinds)))
+    working = [each for each in loops if sum(map(bool, kinds[each.start : each.stop])) > least]
     innermost = [
         each
         for each in working

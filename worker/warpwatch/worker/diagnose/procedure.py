@@ -22,7 +22,7 @@ from warpwatch.worker.diagnose.releases import bisect_releases
 from warpwatch.worker.diagnose.reproducer import reproduce
 from warpwatch.worker.diagnose.settings import search_settings
 from warpwatch.worker.diagnose.stages import compare_stages
-from warpwatch.worker.diagnose.trials import UNCHANGED, Observation, Study, got_worse, launcher_of, observe
+from warpwatch.worker.diagnose.trials import UNCHANGED, Study, TrialResult, got_worse, launcher_of, observe
 from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.standby import Standby
@@ -88,7 +88,7 @@ class Procedure:
 
     def _study(self, pair: Pair, earlier: Mapping[SideName, list[Run]]) -> Study:
         """Measures the case once more on each side, with counters, and captures its kernels."""
-        seen: dict[SideName, Observation] = {}
+        seen: dict[SideName, TrialResult] = {}
         for name, side in self.sides.items():
             title, variants = f"the {name}, on {case_words(pair)}", {pair.provider: UNCHANGED}
             with errors_of(name):
@@ -110,7 +110,7 @@ def _plain(side: Prepared) -> Prepared:
     return replace(side, request=replace(side.request, counters=False))
 
 
-def _changed_most(base: Observation, head: Observation) -> str | None:
+def _changed_most(base: TrialResult, head: TrialResult) -> str | None:
     """Names the head's Triton kernel that lost most time. Without profiles, it takes a recompiled one."""
 
     def loss(name: str) -> tuple[float, bool]:

@@ -2,7 +2,7 @@
 
 from warpwatch.schema.diagnosis import Experiment, Trial
 from warpwatch.units.formatting import ARROW, percent
-from warpwatch.worker.diagnose.trials import CLEARS, EXPLAINS, Observation, Study
+from warpwatch.worker.diagnose.trials import CLEARS, EXPLAINS, Study, TrialResult
 
 
 def swap_ptxas(study: Study) -> Experiment:
@@ -42,7 +42,7 @@ def swap_ptxas(study: Study) -> Experiment:
     return found
 
 
-def _swapped(study: Study, name: str, side: Observation, ptxas: tuple[str, str]) -> Trial:
+def _swapped(study: Study, name: str, side: TrialResult, ptxas: tuple[str, str]) -> Trial:
     path, version = ptxas
     label = f"{name}, with ptxas {version}"
     seen = study.observe(side.prepared, f"the {label}", side.as_tuned, path)

@@ -13,7 +13,7 @@ from warpwatch.schema.config.file import Environment
 from warpwatch.schema.diagnosis import Experiment, ExperimentOutcome, Trial
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import storable_text
-from warpwatch.worker.diagnose.trials import UNCHANGED, Observation, Study, got_worse
+from warpwatch.worker.diagnose.trials import UNCHANGED, Study, TrialResult, got_worse
 from warpwatch.worker.env.environments import prepare_interpreter
 from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.host.credentials import redacted
@@ -60,7 +60,7 @@ def _upgrade(study: Study) -> tuple[str, Version, Version] | None:
     return (moved[0], old, new) if old < new else None
 
 
-def _versions(side: Observation) -> dict[str, str]:
+def _versions(side: TrialResult) -> dict[str, str]:
     imported = {str(canonicalize_name(name)): version for name, version in side.run.software.items()}
     return side.prepared.interpreter.overlay_versions() | imported
 

@@ -8,7 +8,7 @@ from warpwatch.schema.diagnosis import Experiment, Trial
 from warpwatch.schema.values import storable_text
 from warpwatch.units.formatting import ratio
 from warpwatch.worker.ab.interleave import SideName
-from warpwatch.worker.diagnose.trials import Observation, Study, launcher_of
+from warpwatch.worker.diagnose.trials import Study, TrialResult, launcher_of
 from warpwatch.worker.host.gpu import find_gpu, lock_device
 from warpwatch.worker.host.processes import run_to_end
 
@@ -45,7 +45,7 @@ _CHOICE = """if sys.argv[1:] not in (["base"], ["head"]):
 
 def reproduce(study: Study) -> tuple[Experiment, str | None]:
     """Returns what running the file showed, and the file."""
-    sides: dict[SideName, Observation] = {"base": study.base, "head": study.head}
+    sides: dict[SideName, TrialResult] = {"base": study.base, "head": study.head}
     scripts = []
     for name, side in sides.items():
         if not side.capture or not side.capture["script"]:
@@ -99,7 +99,7 @@ def _without_values(script: str) -> str:
     return re.sub(r"= random\(.*, size=", "", script)
 
 
-def _run(study: Study, name: SideName, side: Observation, text: str) -> Trial:
+def _run(study: Study, name: SideName, side: TrialResult, text: str) -> Trial:
     prepared, request = side.prepared, side.prepared.request
     launcher = launcher_of(prepared)
     with (

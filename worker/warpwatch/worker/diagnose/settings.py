@@ -14,7 +14,7 @@ from warpwatch.schema.diagnosis import Experiment
 from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import LONGEST_NAME
 from warpwatch.units.formatting import duration, percent, shortened
-from warpwatch.worker.diagnose.trials import Observation, Study, observe
+from warpwatch.worker.diagnose.trials import Study, TrialResult, observe
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import CapturedKernel, Variant
@@ -87,18 +87,18 @@ def _with_config(study: Study, config: dict[str, Any]) -> Variant:
     return {"autotune": study.head.as_tuned["autotune"] | {study.kernel or "": [config]}, "options": {}}
 
 
-def _observe(study: Study, title: str, variants: Mapping[str, Variant]) -> dict[str, Observation]:
+def _observe(study: Study, title: str, variants: Mapping[str, Variant]) -> dict[str, TrialResult]:
     with_control = {_AS_IT_IS: study.head.as_tuned, **variants}
     return observe(study.head.prepared, study.pair, study.open_progress, title, with_control)
 
 
-def _gains(seen: Mapping[str, Observation]) -> list[str]:
+def _gains(seen: Mapping[str, TrialResult]) -> list[str]:
     """Names the settings that beat the unchanged head of their own process, fastest first."""
     faster = [name for name, each in seen.items() if each.against(seen[_AS_IT_IS]).verdict == "faster"]
     return sorted(faster, key=lambda name: seen[name].result.time_ns or math.inf)
 
 
-def _advice(study: Study, label: str, best: Observation) -> str:
+def _advice(study: Study, label: str, best: TrialResult) -> str:
     trial, base_time = study.trial(label, best), duration(study.base.result.time_ns)
     if (trial.won_back or 0) >= 1:
         gain = f"which is at least as fast as the base's {base_time}"

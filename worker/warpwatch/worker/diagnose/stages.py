@@ -2,7 +2,7 @@
 
 from warpwatch.analysis.kernels.stages import diff_stages
 from warpwatch.schema.diagnosis import Experiment
-from warpwatch.worker.diagnose.trials import Observation, Study
+from warpwatch.worker.diagnose.trials import Study, TrialResult
 
 MOST_CHANGES = 4
 
@@ -32,10 +32,12 @@ def compare_stages(study: Study) -> Experiment:
     # The last stage shows best what the difference costs.
     if last := next((diff for diff in reversed(diffs) if diff.in_hot_loop), None):
         conclusion += f" The hot loop of its {last.stage} has {_listed(last.in_hot_loop)}."
+    elif diffs[-1].changes:
+        conclusion += f" Its {diffs[-1].stage} has {_listed(diffs[-1].changes)}."
     return Experiment(name="stages", outcome="found", conclusion=conclusion, details=details)
 
 
-def _listings(side: Observation, name: str | None) -> dict[str, str]:
+def _listings(side: TrialResult, name: str | None) -> dict[str, str]:
     kernel, captured = side.kernel(name), side.captured(name)
     return (kernel.code if kernel else {}) | (captured["code"] if captured else {})
 

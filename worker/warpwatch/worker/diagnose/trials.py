@@ -32,7 +32,7 @@ EXPLAINS, CLEARS = 2 / 3, 0.2
 
 
 @dataclass(frozen=True)
-class Observation:
+class TrialResult:
     """One result of an experiment, with what the measuring process captured of its kernels."""
 
     prepared: Prepared
@@ -67,7 +67,7 @@ class Observation:
                 choices.setdefault(kernel.name, []).append(dict(kernel.autotune))
         return {"autotune": choices, "options": {}}
 
-    def against(self, base: Observation) -> Pair:
+    def against(self, base: TrialResult) -> Pair:
         return judge([(base.run, base.result)], [(self.run, self.result)])
 
 
@@ -88,7 +88,7 @@ def observe(
     *,
     ptxas: str | None = None,
     counters: bool = False,
-) -> dict[str, Observation]:
+) -> dict[str, TrialResult]:
     """Checks the variants of the pair's provider, and times them interleaved in one process."""
     with launcher_of(prepared).scratch() as scratch, open_progress(title) as progress:
         file = Path(scratch, "capture.json")
@@ -107,7 +107,7 @@ def observe(
     if missing := [name for name in variants if name not in results]:
         failed = next((each for each in run.results if each.status in FAILURES), None)
         raise WarpwatchError(failure(Reading.of(run, failed)) if failed else f"{missing[0]} has no result")
-    return {name: Observation(prepared, run, results[name], capture) for name in variants}
+    return {name: TrialResult(prepared, run, results[name], capture) for name in variants}
 
 
 def launcher_of(prepared: Prepared) -> Launcher:
@@ -129,8 +129,8 @@ class Study:
     """A case that got slower, as both sides ran it. ``kernel`` names the Triton kernel that changed most."""
 
     pair: Pair
-    base: Observation
-    head: Observation
+    base: TrialResult
+    head: TrialResult
     kernel: str | None
     open_progress: ProgressFactory
 
@@ -140,7 +140,7 @@ class Study:
 
     def observe(
         self, prepared: Prepared, title: str, variant: Variant, ptxas: str | None = None
-    ) -> Observation:
+    ) -> TrialResult:
         variants = {self.pair.provider: variant}
         return observe(prepared, self.pair, self.open_progress, title, variants, ptxas=ptxas)[
             self.pair.provider
@@ -152,7 +152,7 @@ class Study:
             round((slow - time_ns) / (slow - fast), 2) if time_ns and fast and slow and slow > fast else None
         )
 
-    def trial(self, label: str, seen: Observation) -> Trial:
+    def trial(self, label: str, seen: TrialResult) -> Trial:
         result, kernel = seen.result, seen.kernel(self.kernel)
         return Trial(
             label=label,

@@ -1,0 +1,39 @@
+"""Listings differ in substance only where their operations do, and the hot loop is counted by itself."""
+
+import pytest
+
+from warpwatch.analysis.kernels.stages import diff_stages
+
+LOOPS = {
+    "ptx": "ld.global.b32 %r1, [%rd1];\n$L__BB0_1:\n{body}@%p1 bra $L__BB0_1;\nret;",
+    "sass": "    LDG.E R1, [R2]\n.L_x_0:\n{body}    @P0 BRA `(.L_x_0)\n    EXIT",
+    "llir": "  %1 = load i32, ptr addrspace(1) %0\n7:\n{body}  br i1 %9, label %7, label %12\n12:\n  ret void",
+}
+SHARED_LOADS = {
+    "ptx": "ld.shared.b32 %r2, [%r3];\n",
+    "sass": "    LDS R4, [R5]\n    @!PT LDS RZ, [RZ]\n",
+    "llir": "  %8 = load i32, ptr addrspace(3) %2\n",
+}
+
+
+def listing(language, loads):
+    return {language: LOOPS[language].format(body=SHARED_LOADS[language] * loads)}
+
+
+@pytest.mark.parametrize("language", LOOPS)
+def test_what_a_loop_gained_is_named(language):
+    (diff,) = diff_stages(listing(language, 8), listing(language, 20), same_compiler=False)
+    assert diff.changes == diff.in_hot_loop == ["shared-memory loads 8 → 20"]
+
+
+def test_a_few_instructions_are_a_difference_only_under_one_compiler():
+    sides = listing("ptx", 40), listing("ptx", 44)
+    assert [diff_stages(*sides, same_compiler=each)[0].differs for each in (False, True)] == [False, True]
+
+
+def test_an_operation_that_moved_into_the_loop_is_a_difference():
+    convert = "%5 = ttg.convert_layout %4 : tensor<64x64xbf16, #a> -> tensor<64x64xbf16, #b>\n"
+    loop = "scf.for %i = %0 to %1 step %2 {{\n" + "  %3 = arith.addi %i, %2 : i32\n" * 5 + "{}}}\n"
+    sides = ({"ttgir": each} for each in (convert + loop.format(""), loop.format(f"  {convert}")))
+    (diff,) = diff_stages(*sides, same_compiler=False)
+    assert (diff.changes, diff.in_hot_loop) == ([], ["ttg.convert_layout of 64x64xbf16 0 → 1"])
