@@ -112,7 +112,10 @@ def main():
     parser.add_argument("--providers", nargs="+", default=[], help="of the unchanged suite; left out: all")
     parser.add_argument("--old", default="triton-3.6.0", help="an environment with Triton 3.6.0")
     parser.add_argument("--new", default="triton-3.9.0", help="an environment with Triton 3.9.0")
-    options = parser.parse_args()
+    return run_checks(checks, parser.parse_args())
+
+
+def run_checks(checks, options):
     options.folder.mkdir(parents=True, exist_ok=True)
     outcomes = {}
     for name in options.checks:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from warpwatch.alerts.bisect.requests import request_bisect_jobs
 from warpwatch.alerts.bisect.results import apply_bisect_results
 from warpwatch.alerts.detection import catch_up
+from warpwatch.alerts.diagnose import DiagnosisRequester
 from warpwatch.background.periodic import periodically
 from warpwatch.background.retention import prune
 from warpwatch.jobs.leases import expire_leases
@@ -21,7 +22,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import ALIVE
 from warpwatch.store.db.engine import Database, Lock
 
-SWEEP_S, WATCH_S = 2.0, 1.0
+SWEEP_S, WATCH_S, DIAGNOSE_S = 2.0, 1.0, 60.0
 
 
 @contextmanager
@@ -41,6 +42,7 @@ def background_tasks(database: Database, config: Config, settings: Settings) -> 
         loops.enter_context(
             periodically("notifying", lambda: deliver(database, config, settings.site), WATCH_S)
         )
+        loops.enter_context(periodically("diagnosing", DiagnosisRequester(database, config), DIAGNOSE_S))
         loops.enter_context(periodically("pruning", lambda: prune(database, config, datetime.now(UTC)), 3600))
         yield wake
 

@@ -11,6 +11,9 @@ CALLS = "calls"
 TOTAL_TIME = "total_time"
 # Local memory's share of L1's sectors. Nsight Compute prints it in a rule's text, and has no name for it.
 LOCAL_SECTORS_PERCENT = "local_memory_sectors.pct"
+# A kernel's samples of warps in one state are under this prefix and the state's name, such as "barrier".
+STALLED = "smsp__pcsamp_warps_issue_stalled_"
+EXECUTED = "smsp__inst_executed.sum"
 
 
 def total_of(counters: Mapping[str, float], samples_ns: Sequence[float]) -> tuple[float, float]:

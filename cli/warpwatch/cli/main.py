@@ -12,6 +12,7 @@ from warpwatch.cli.commands import (
     backfill,
     backup,
     compare,
+    diagnose,
     doctor,
     enqueue,
     explain,
@@ -44,6 +45,7 @@ app.command()(watch.watch)
 app.command()(mcp.mcp)
 app.command()(serve.serve)
 for command in (
+    diagnose.diagnose,
     status.status,
     enqueue.enqueue,
     backfill.backfill,

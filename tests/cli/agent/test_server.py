@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import anyio
@@ -16,16 +17,17 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from warpwatch.cli.commands.serve import serving
-from warpwatch.cli.support.wiring import open_database
+from warpwatch.cli.support.wiring import configured_client, open_database
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
+from warpwatch.schema.diagnosis import CaseDiagnosis, Diagnosis, Experiment
 from warpwatch.store.runs.ingest import store_run
 from warpwatch.store.tokens import create_token
 
 pytestmark = pytest.mark.slow
 
 STAND_IN = Path(__file__).parents[2] / "support" / "stand_in.py"
-READERS = {"status", "history", "compare", "explain"}
+READERS = {"status", "history", "compare", "explain", "diagnosis"}
 BENCH = "from warpwatch.bench import Case\nCase(reference=exact)\n"
 
 
@@ -53,6 +55,19 @@ def stored(generate):
             )
             store_run(database, generate.run(result, commit=generate.commit(chain[:count])))
         yield database
+
+
+def store_diagnosis(generate):
+    experiments = [
+        Experiment(name="ptxas", outcome="cleared", conclusion="It is the same."),
+        Experiment(name="settings", outcome="found", conclusion="Eight warps win it back."),
+    ]
+    with configured_client() as client:
+        comparison = client.compare(generate.sha("k"), generate.sha("j"))
+        sides = {"base": comparison.base, "head": comparison.head}
+        times = dict.fromkeys(("started_at", "finished_at"), generate.clock)
+        cases = [CaseDiagnosis(pair=comparison.items[0], experiments=experiments)]
+        client.upload_diagnosis(Diagnosis(id=uuid.uuid4(), project="kernels", cases=cases, **sides, **times))
 
 
 async def ask(client, tool, **arguments):
@@ -91,6 +106,11 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
         explanation = await ask(client, "explain", project="kernels")
         assert explanation.startswith("RIGHT, but it loses time at add.py:8: 1 of 1 result matched")
         assert "the benchmarks are: add" in await ask(client, "history", benchmark="other")
+        assert (await ask(client, "diagnosis")).startswith("NO DIAGNOSIS")
+        store_diagnosis(generate)
+        diagnosis = await ask(client, "diagnosis", alert=1)
+        assert diagnosis.startswith("SLOWER at add.py:8: 1 case diagnosed.")
+        assert "\n  Settings: Eight warps win it back.\n  Other experiments: ptxas cleared.\n" in diagnosis
 
     async def measure(client):
         async def after(**fields):

@@ -196,6 +196,11 @@ def _timed(
 
 def _methods_differ(old: Reading, new: Reading) -> bool:
     """Whether two timing methods are known to differ. A part that a file leaves out matches anything."""
+    if ("host_wait" in old.detail) != ("host_wait" in new.detail) and old.series.timing[
+        1:
+    ] == new.series.timing[1:]:
+        # No graph can hold a call that waits for the GPU, so the method is a part of the change.
+        return False
     return any(
         one and other and one != other
         for one, other in zip(old.series.timing, new.series.timing, strict=True)

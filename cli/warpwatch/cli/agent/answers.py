@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from warpwatch.analysis.compare.report import phrases
+from warpwatch.analysis.compare.report.diagnosis import case_title
 from warpwatch.analysis.findings import explain
 from warpwatch.analysis.findings.reason import reason_for
 from warpwatch.cli.output import short_report as short
-from warpwatch.schema.comparison import Comparison, Pair
+from warpwatch.schema.comparison import Comparison, Pair, Side
+from warpwatch.schema.diagnosis import TITLES, Diagnosis
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.units import formatting
 
@@ -46,9 +48,30 @@ def comparison_lines(comparison: Comparison, doubt: str | None = None) -> list[s
         lines.append(f"and {len(notable) - short.MOST_LINES:,} more")
     if quiet := [pair for pair in comparison.items if not phrases.is_notable(pair)]:
         lines.append(f"No change was shown in {formatting.count(len(quiet), 'result')}.")
-    base, head = comparison.base, comparison.head
-    lines.append(f"Base: {phrases.side_words(base, head)}. Head: {phrases.side_words(head, base)}.")
-    return [*lines, *short.at_most(comparison.notes)]
+    return [*lines, _sides_line(comparison.base, comparison.head), *short.at_most(comparison.notes)]
+
+
+def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
+    """Gives the conclusions of the experiments that found something, and only the outcomes of the others."""
+    pairs = [case.pair for case in diagnosis.cases]
+    verdict = phrases.verdict_label(pairs[0]).upper() if pairs else "NO CHANGE SHOWN"
+    lines = [f"{verdict}{_place(pairs)}: {formatting.count(len(pairs), 'case')} diagnosed."]
+    for case in diagnosis.cases:
+        lines += [case_title(case), *(f"  {each}" for each in phrases.cause_words(case.pair, MOST_CAUSES))]
+        found = [each for each in case.experiments if each.outcome == "found"]
+        lines += [f"  {TITLES[each.name]}: {each.conclusion}" for each in found]
+        if others := [
+            f"{TITLES[each.name]} {each.outcome}" for each in case.experiments if each not in found
+        ]:
+            lines.append(f"  Other experiments: {', '.join(others)}.")
+    source = (
+        f"This is diagnosis {diagnosis.id} of {diagnosis.project}, from {diagnosis.finished_at:%Y-%m-%d}."
+    )
+    return [*lines, _sides_line(diagnosis.base, diagnosis.head), *short.at_most(diagnosis.notes), source]
+
+
+def _sides_line(base: Side, head: Side) -> str:
+    return f"Base: {phrases.side_words(base, head)}. Head: {phrases.side_words(head, base)}."
 
 
 def _is_unchecked(pair: Pair) -> bool:

@@ -62,7 +62,7 @@ def _server(stored: StoredTools, **options: Any) -> MCPServer:
     server = MCPServer(
         "warpwatch", instructions=INSTRUCTIONS, version=version("warpwatch"), log_level="WARNING", **options
     )
-    for tool in (stored.status, stored.history, stored.compare, stored.explain):
+    for tool in (stored.status, stored.history, stored.compare, stored.explain, stored.diagnosis):
         server.add_tool(_with_clear_errors(tool), annotations=_READS, structured_output=False)
     return server
 

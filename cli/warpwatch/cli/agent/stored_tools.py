@@ -134,6 +134,20 @@ class StoredTools:
         source = f"This is run {document.id} of {document.project}{commit}{short.cautions(document.labels)}."
         return answers.as_text([*answers.run_lines(document, positions), source])
 
+    def diagnosis(
+        self,
+        alert: Annotated[
+            int | None, Field(ge=0, description="An alert's number, as `status` gives it.")
+        ] = None,
+        project: ProjectName = None,
+    ) -> str:
+        """Give the latest stored diagnosis: what experiments found behind a slowdown, and its cure."""
+        with self._client() as client:
+            found = next(client.diagnoses(project, alert), None)
+        if found is None:
+            return "NO DIAGNOSIS is stored for that. `warpwatch diagnose BASE HEAD --store` makes one."
+        return answers.as_text(answers.diagnosis_lines(found))
+
 
 def _has_params(label: str, wanted: str | None) -> bool:
     return set((wanted or "").split()) <= set(label.split())

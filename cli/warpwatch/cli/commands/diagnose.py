@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpwatch.cli.commands.run import INTERRUPTED
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
+from warpwatch.cli.support.measuring import INTERRUPTED
 from warpwatch.cli.support.options import AsJson, Device, ProjectName
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.cli.support.wiring import connect

@@ -7,7 +7,7 @@ import typer
 
 from warpwatch.cli.commands.serve import serving
 from warpwatch.cli.commands.worker import scheduling, work
-from warpwatch.cli.example import recorded_runs
+from warpwatch.cli.example import recorded_diagnoses, recorded_runs
 from warpwatch.cli.output.terminal import stop_on_signals
 from warpwatch.cli.support.measuring import measure_each, run_uploader
 from warpwatch.cli.support.options import Host, Port
@@ -35,6 +35,9 @@ def up(host: Host = "127.0.0.1", port: Port = 8000) -> None:
                     # The server refuses an example run that an admin has deleted.
                     with suppress(ProblemError):
                         client.upload(run)
+                for diagnosis in recorded_diagnoses():
+                    with suppress(ProblemError):
+                        client.upload_diagnosis(diagnosis)
         typer.echo(f"Warpwatch is serving at {url}", err=True)
         with scheduling(settings, config):
             if first_start and _measure_once(settings, config, stop):

@@ -12,7 +12,9 @@ from typing import Any
 
 import torch
 
+from warpwatch.bench.device.compiled_kernel import identify
 from warpwatch.bench.passes.context import PassContext
+from warpwatch.bench.timing.buffer_rotation import CACHES_PER_ROTATION
 
 Fields = dict[str, Any]
 
@@ -22,11 +24,16 @@ def profiled(context: PassContext, label: str) -> Iterator[Fields]:
     """Yields the fields of the result, which are there on leaving."""
     fields: Fields = {}
     profiler = _traced(fields) if context.plan.get("traced") else in_range(label)
+    if label in context.plan.get("cold_ranges", ()):
+        # Reading leaves clean lines in L2. Writing would leave lines that the call has to write back.
+        floats = CACHES_PER_ROTATION * context.machine.cache_bytes // 4
+        torch.empty(floats, device=context.machine.device).sum()
     context.machine.synchronize()
-    with context.launches.recording() as kernels, profiler:
+    with context.launches.recording(identify) as kernels, profiler:
         yield fields
         context.machine.synchronize()
     fields["hashes"] = [kernel["binary_hash"] for kernel in kernels]
+    fields["binaries"] = kernels
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from warpwatch.bench.checking.guards import Guards
 from warpwatch.bench.checking.inspection import Inspection, Trace, tensor_core_formats
 from warpwatch.bench.checking.low_precision import Precision
 from warpwatch.bench.device.accelerator import runtime, warning_of_waits
+from warpwatch.bench.device.kernel_source import source_line
 from warpwatch.bench.invoke.calls import Call, Inputs, refuse_changed_inputs, seeded_inputs
 from warpwatch.bench.invoke.tensors import poison, poisoned_heap, tensors_in
 from warpwatch.bench.passes.context import PassContext, classify, out_of_memory
@@ -218,5 +219,8 @@ def observed(context: PassContext, tested: ProviderUnderTest) -> Iterator[None]:
         warnings.simplefilter("always")
         with warning_of_waits():
             yield
-    tested.synchronizes = any("called a synchronizing" in str(warning.message) for warning in caught)
+    waits = [warning for warning in caught if "called a synchronizing" in str(warning.message)]
+    tested.synchronizes = bool(waits)
+    if waits:
+        tested.fields["host_wait"] = source_line(waits[0].filename, waits[0].lineno)
     tested.fields["peak_memory_bytes"] = runtime().max_memory_allocated() - before

@@ -44,7 +44,7 @@ _UNROTATED = "Its buffers could not rotate"
 def visit(context: PassContext, hooks: Hooks, spec: CaseSpec) -> None:
     assert isinstance(spec.benchmark, PerfReportBenchmark)
     plan, key = context.plan, spec.key
-    lines, reported = spec.benchmark.lines_at(spec.params), plan["reported"].get(key, ())
+    lines, reported = context.varied(spec.benchmark.lines_at(spec.params)), plan["reported"].get(key, ())
     if plan["only"]:
         steps = {
             name: lines[each["origin"]["line"]]

@@ -202,6 +202,7 @@ def _visit(context: PassContext, spec: CaseSpec) -> None:
     plan, key = context.plan, spec.key
     with context.attempt(key, None, "building the case"):
         case = spec.benchmark.build(spec.values, context.machine.device)
+        case = replace(case, providers=context.varied(case.providers))
         wanted = list(plan["only"][key]) if plan["only"] else plan["providers"]
         names = [name for name in case.providers if not wanted or name in wanted or spec in CEILINGS.values()]
         context.channel.send(

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.run import Commit, Selection
 from warpwatch.schema.values import Scalar
 from warpwatch.worker.host.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from warpwatch.bench.passes.protocol import ExperimentPlan
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Request:
     target: str = "sm_90"
     timeout_s: float = 300.0
     selection: Selection | None = None
+    experiment: "ExperimentPlan | None" = None
     log: Path | None = None
     # Only a job has one. What people measure by hand runs as they would run it themselves.
     sandbox: Sandbox | None = None

@@ -180,6 +180,7 @@ def _plan(request: Request, launcher: Launcher) -> Plan:
         "providers": request.providers,
         "quick": request.quick,
         "only": None,
+        "experiment": request.experiment,
         "ceilings": request.ceilings,
         "budget_s": QUICK_BUDGET_S if request.quick else BUDGET_S,
         "device": request.device,
