@@ -34,7 +34,12 @@ def assign_results(
         active = list(here)
         if working := next((row for row in here.values() if row.status not in FAILURES), None):
             untimed = working._replace(
-                status="profiled", time_ns=None, max_error=None, compile_ns=None, peak_memory_bytes=None
+                status="profiled",
+                time_ns=None,
+                max_error=None,
+                compile_ns=None,
+                peak_memory_bytes=None,
+                host_ns=None,
             )
             here |= dict.fromkeys(failing - here.keys(), untimed)
         for each, row in here.items():

@@ -14,11 +14,11 @@ from warpwatch.analysis.changepoints.matching import StoredChange, match
 from warpwatch.analysis.changepoints.observations import DetectedChange, Key, Observation
 from warpwatch.analysis.compare.causes.find import causes_of
 from warpwatch.analysis.compare.comparison import step_causes
-from warpwatch.analysis.compare.costs import compiles_alike
+from warpwatch.analysis.compare.costs import only_the_host_differs
 from warpwatch.analysis.series.commit_order import commits_between
 from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import WORSE
-from warpwatch.schema.levels import BY_KIND, COMPILE_TIME, LEVELS
+from warpwatch.schema.levels import BY_KIND, LEVELS
 from warpwatch.store.series.project_history import ProjectHistory
 from warpwatch.store.series.readings import Readings
 
@@ -134,12 +134,12 @@ class Reconciler:
         return newest is not None and newest < risen / math.sqrt(level.factor)
 
     def _is_own(self, found: DetectedChange) -> bool:
-        """A change of the compile time alone, with the same binaries, shows only another host."""
+        """A change of the compile time or the host time, with the same code, shows only another host."""
         before, after = found.before.results[-1], found.after.results[-1]
         if after in self.foreign:
             return False
-        is_compiling = BY_KIND.get(found.kind) is COMPILE_TIME
-        return not (is_compiling and compiles_alike(self.results[before], self.results[after]))
+        level = BY_KIND.get(found.kind)
+        return not (level and only_the_host_differs(level, self.results[before], self.results[after]))
 
     def _order(self, run: int | None) -> int:
         return place.order if (place := self.history.places.get(run or 0)) else -1

@@ -25,6 +25,7 @@ _STILL = {
     "less_accurate": "is still less accurate",
     "more_memory": "still takes more memory",
     "slower_to_compile": "is still slower to compile",
+    "slower_to_launch": "is still slower to launch",
 }
 
 

@@ -18,10 +18,12 @@ ChangeKind = Literal[
     "less_accurate",
     "more_memory",
     "slower_to_compile",
+    "slower_to_launch",
     "faster",
     "more_accurate",
     "less_memory",
     "faster_to_compile",
+    "faster_to_launch",
     "fixed",
 ]
 Decision = Literal["open", "acknowledged", "expected", "fixed", "noise"]
@@ -29,7 +31,14 @@ Decision = Literal["open", "acknowledged", "expected", "fixed", "noise"]
 State = Literal["open", "acknowledged", "expected", "fixed", "noise", "dropped", "withdrawn"]
 Verification = Literal["confirmed", "not_reproduced"]
 
-WORSE: tuple[ChangeKind, ...] = ("broke", "slower", "less_accurate", "more_memory", "slower_to_compile")
+WORSE: tuple[ChangeKind, ...] = (
+    "broke",
+    "slower",
+    "less_accurate",
+    "more_memory",
+    "slower_to_compile",
+    "slower_to_launch",
+)
 UNDECIDED: tuple[State, ...] = ("open", "acknowledged")
 RETRACTED: tuple[State, ...] = ("dropped", "withdrawn")
 

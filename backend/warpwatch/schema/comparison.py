@@ -41,6 +41,7 @@ CauseKind = Literal[
     "device",
     "peak_memory",
     "compile_time",
+    "host_time",
 ]
 StepChangeKind = Literal["time", "launches", "appeared", "went", "shapes", "idle", "noise", "rest", "smaller"]
 # These were checked on their way into a run, and a comparison holds thousands.

@@ -1,13 +1,20 @@
-"""The figures of a result that are watched beside its time: its error, compile time and peak memory."""
+"""The figures of a result that are watched beside its time: its error, and its other costs."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from warpwatch.units import formatting
 
-Cost = Literal["compile_time", "peak_memory"]
+Cost = Literal["compile_time", "peak_memory", "host_time"]
 LevelKind = Literal[
-    "less_accurate", "slower_to_compile", "more_memory", "more_accurate", "faster_to_compile", "less_memory"
+    "less_accurate",
+    "slower_to_compile",
+    "more_memory",
+    "slower_to_launch",
+    "more_accurate",
+    "faster_to_compile",
+    "less_memory",
+    "faster_to_launch",
 ]
 
 
@@ -48,8 +55,11 @@ COMPILE_TIME = Level(
     formatting.duration,
 )
 PEAK_MEMORY = Level("peak_memory", "peak memory", "more_memory", "less_memory", 1.05, 1.02, 2**20, _capacity)
+HOST_TIME = Level(
+    "host_time", "host time", "slower_to_launch", "faster_to_launch", 1.75, 1.3, 10_000, formatting.duration
+)
 
-LEVELS = (ERROR, COMPILE_TIME, PEAK_MEMORY)
+LEVELS = (ERROR, COMPILE_TIME, PEAK_MEMORY, HOST_TIME)
 BY_KIND: dict[str, Level] = {kind: level for level in LEVELS for kind in (level.worse, level.better)}
 
 # A value, or None, for each of LEVELS.
@@ -64,4 +74,5 @@ def levels_of(result: Mapping[str, Any]) -> Levels:
         for kernel in result.get("kernels", ())
         if "compile_ns" in kernel
     }
-    return result.get("max_error"), sum(compiled.values()) or None, result.get("peak_memory_bytes")
+    compile_ns = sum(compiled.values()) or None
+    return result.get("max_error"), compile_ns, result.get("peak_memory_bytes"), result.get("host_ns")

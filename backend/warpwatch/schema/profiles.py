@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 PROFILERS = ("ncu", "nsys", "rocprof", "msprof", "torch-profiler", "proton")
 # Nsight Compute's name for a kernel's duration under the profiler.
 DURATION = "gpu__time_duration.sum"
+# A kernel's `time_ns` is charted beside its counters, under this name.
+KERNEL_TIME = "kernel_time.sum"
 # A result that summarises many launches has these counters.
 CALLS = "calls"
 TOTAL_TIME = "total_time"

@@ -157,6 +157,7 @@ class Kernel(Document):
 
     name: Annotated[Text, Field(min_length=1)]
     launches: Count | None = None
+    time_ns: Annotated[Amount | None, Field(description="Of all those launches, under a tracer.")] = None
     grid: Annotated[list[Count], Field(max_length=3)] | None = None
     registers: Count | None = None
     spill_bytes: Annotated[Count | None, Field(description="Local memory a thread.")] = None
@@ -296,6 +297,7 @@ class Result(Document):
         Field(description="The format that tensor cores used, if narrower than the inputs'."),
     ] = None
     peak_memory_bytes: Annotated[Count | None, Field(description="Allocated by one call.")] = None
+    host_ns: Annotated[Amount | None, Field(description="The host's time to launch one call.")] = None
     host_wait: Annotated[SourceLine | None, Field(description="Where the call waits for the GPU.")] = None
     step: StepPart | None = None
     clocks: Clocks | None = None

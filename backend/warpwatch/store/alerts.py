@@ -81,6 +81,7 @@ _RECOVERED = {
     "less_accurate": "is back to its earlier accuracy",
     "more_memory": "is back to its earlier peak memory",
     "slower_to_compile": "is back to its earlier compile time",
+    "slower_to_launch": "is back to its earlier host time",
 }
 
 

@@ -7,6 +7,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 from warpwatch.recorder import journal
@@ -94,6 +95,6 @@ def _compiled_by_inductor() -> Iterator[_Launched]:
             chosen = next(each.kernel for each in tuner.compile_results if each.config is launcher.config)
             files = get_cache_manager(chosen.hash).get_group(f"{chosen.name[:150]}.json")
             if chosen.hash not in _launched:
-                kernel = CompiledKernel(None, files, chosen.hash)
+                kernel = CompiledKernel(SimpleNamespace(fn=tuner.fn), files, chosen.hash)
                 kernel.n_regs, kernel.n_spills = launcher.n_regs, launcher.n_spills
                 yield _Launched(kernel, config=launcher.config)

@@ -18,10 +18,12 @@ EFFECTS: dict[ChangeKind, str] = {
     "less_accurate": "got less accurate",
     "more_memory": "took more memory",
     "slower_to_compile": "got slower to compile",
+    "slower_to_launch": "got slower to launch",
     "faster": "got faster",
     "more_accurate": "got more accurate",
     "less_memory": "took less memory",
     "faster_to_compile": "got faster to compile",
+    "faster_to_launch": "got faster to launch",
     "fixed": "started to work",
 }
 

@@ -1,4 +1,4 @@
-"""Compares what a result costs beside its time, which is its compile time and its peak memory."""
+"""Compares what a result costs beside its time, which is its compile time, host time and peak memory."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,16 @@ from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.schema.alerts import upgrades_between
 from warpwatch.schema.comparison import CostChange
-from warpwatch.schema.levels import COMPILE_TIME, LEVELS, PEAK_MEMORY, Cost, levels_of
+from warpwatch.schema.levels import COMPILE_TIME, HOST_TIME, LEVELS, PEAK_MEMORY, Cost, Level, levels_of
 
 # torch's allocator rounds each block up to 512 bytes.
 LEAST_MEMORY_BYTES = 1024
 
-_COMPILE_TIME, _PEAK_MEMORY = map(LEVELS.index, (COMPILE_TIME, PEAK_MEMORY))
+_PEAK_MEMORY = LEVELS.index(PEAK_MEMORY)
+_ON_THE_HOST: list[tuple[Cost, Level, int]] = [
+    ("compile_time", COMPILE_TIME, LEVELS.index(COMPILE_TIME)),
+    ("host_time", HOST_TIME, LEVELS.index(HOST_TIME)),
+]
 
 
 def cost_changes(
@@ -21,12 +25,13 @@ def cost_changes(
     if base.detail == head.detail:
         return []
     before, after, found = levels_of(base.detail), levels_of(head.detail), []
-    old, new = before[_COMPILE_TIME], after[_COMPILE_TIME]
-    if old and new and old != new:
-        low, high = (max(each, COMPILE_TIME.floor) for each in sorted((old, new)))
-        factor = 1 + limits["compile_time"] / 100 if "compile_time" in limits else COMPILE_TIME.factor
-        if high > factor * low and not compiles_alike(base, head):
-            found.append(_change("compile_time", old, new, COMPILE_TIME.words(old, new), limits))
+    for cost, level, index in _ON_THE_HOST:
+        old, new = before[index], after[index]
+        if old and new and old != new:
+            low, high = (max(each, level.floor) for each in sorted((old, new)))
+            factor = 1 + limits[cost] / 100 if cost in limits else level.factor
+            if high > factor * low and not only_the_host_differs(level, base, head):
+                found.append(_change(cost, old, new, level.words(old, new), limits))
     old, new = before[_PEAK_MEMORY], after[_PEAK_MEMORY]
     if old is not None and new is not None:
         share = min(threshold, limits.get("peak_memory", 1000) / 100)
@@ -35,11 +40,14 @@ def cost_changes(
     return found
 
 
-def compiles_alike(base: Reading, head: Reading) -> bool:
-    """Whether the same software made the same binaries. Only the host can then change the compile time."""
-    return (
-        not upgrades_between(base.run.software, head.run.software) and KernelChanges(base, head).same_binary
-    )
+def only_the_host_differs(level: Level, base: Reading, head: Reading) -> bool:
+    """Whether a time on the host can have changed only with the host, since the same code did the work."""
+    if level not in (COMPILE_TIME, HOST_TIME) or upgrades_between(base.run.software, head.run.software):
+        return False
+    if level is COMPILE_TIME:
+        return KernelChanges(base, head).same_binary
+    old, new = base.run.commit, head.run.commit
+    return bool(old and new and old.sha == new.sha and not (old.dirty or new.dirty))
 
 
 def _change(cost: Cost, before: float, after: float, text: str, limits: Mapping[Cost, float]) -> CostChange:

@@ -21,6 +21,7 @@ _DETAIL = {
     "precision",
     "max_error",
     "step",
+    "host_ns",
     "host_wait",
 }
 

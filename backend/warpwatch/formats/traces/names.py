@@ -35,6 +35,12 @@ def without_number(name: str) -> str:
     return _INDUCTOR_NUMBER.sub(r"\1", name)
 
 
+def function_name(name: str) -> str:
+    """Leaves out a C++ kernel's namespaces, template arguments and parameters."""
+    plain = _WITHOUT_MEANING.sub("", without_number(name).replace("<unnamed>::", ""))
+    return re.split(r"[<(]", plain, maxsplit=1)[0].strip() or name
+
+
 @lru_cache(maxsize=4096)
 def stable_name(name: str) -> str:
     """Kernels that differ can get the same name. Their inputs or their places in the step tell them apart."""
@@ -43,7 +49,7 @@ def stable_name(name: str) -> str:
     plain = _WITHOUT_MEANING.sub("", without_number(name))
     if library := next((words for pattern, words in _VARIANTS.items() if re.match(pattern, plain)), None):
         return library
-    function = re.split(r"[<(]", plain, maxsplit=1)[0].strip() or name
+    function = function_name(name)
     # PyTorch chooses among these three by the alignment and the strides of the tensors.
     function = re.sub(r"^(vectorized|unrolled)_(?=elementwise_kernel$)", "", function)
     arguments = plain.partition("<")[2]

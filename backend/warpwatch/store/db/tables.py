@@ -121,16 +121,17 @@ results = sa.Table(
     sa.Column("unit", sa.Text),
     sa.Column("samples", sa.LargeBinary, nullable=False),
     sa.Column("detail", sa.LargeBinary, nullable=False),
-    # These four are copies from `detail`, so that a series' history can be read without unpacking it.
+    # These five are copies from `detail`, so that a series' history can be read without unpacking it.
     sa.Column("max_error", sa.Double),
     sa.Column("compile_ns", sa.Double),
     sa.Column("peak_memory_bytes", sa.Double),
+    sa.Column("host_ns", sa.Double),
     sa.Column("precision", sa.Text),
     # A covering index for reading a series, whose rows are scattered through the table, one in each run.
     sa.Index(
         "ix_results_series",
         *("series_id", "run_id", "position", "status", "time_ns", "bytes", "flops", "value", "unit"),
-        *("max_error", "compile_ns", "peak_memory_bytes", "precision"),
+        *("max_error", "compile_ns", "peak_memory_bytes", "host_ns", "precision"),
     ),
 )
 

@@ -32,6 +32,7 @@ class ResultRow(NamedTuple):
     max_error: float | None
     compile_ns: float | None
     peak_memory_bytes: float | None
+    host_ns: float | None
     precision: Precision | None
 
 

@@ -65,6 +65,8 @@ def watch(
         providers=provider or [],
         quick=quick,
         counters=False,
+        kernel_times=False,
+        commands=[],
         ceilings=False,
         device=device,
         target=target,

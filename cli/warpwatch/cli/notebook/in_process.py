@@ -70,7 +70,13 @@ def measure_in_process(
     gpu, interpreter = Gpu("GPU" if gpu_uuid else "CPU", gpu_uuid), Interpreter("default", sys.executable)
     selection = Selection(benchmarks=[benchmark], expression=expression, quick=quick)
     request = Request(
-        PROJECT, expression=expression, quick=quick, counters=False, ceilings=False, selection=selection
+        PROJECT,
+        expression=expression,
+        quick=quick,
+        counters=False,
+        kernel_times=False,
+        ceilings=False,
+        selection=selection,
     )
     unused = Path(os.devnull)
     launcher = InProcessLauncher(interpreter, RuntimeCopy(unused), unused, unused, stop, run_pass=run_pass)

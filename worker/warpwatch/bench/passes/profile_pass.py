@@ -11,7 +11,7 @@ import torch
 from warpwatch.bench.api import Case
 from warpwatch.bench.invoke.calls import Call, seeded_inputs
 from warpwatch.bench.passes.context import PassContext
-from warpwatch.bench.passes.profilers import profiled
+from warpwatch.bench.passes.profilers import profile_call
 from warpwatch.bench.passes.validation import Validation
 
 
@@ -25,9 +25,7 @@ def profile(context: PassContext, key: str, case: Case, names: Sequence[str]) ->
             call = Call(case.provider(name), inputs)
             call.reset()
             call.run()
-            call.reset()
-            with profiled(context, wanted["range"]) as fields:
-                call.run()
+            fields = profile_call(context, wanted["range"], call.reset, call.run)
             context.report(key, name, status="profiled", **fields)
 
 

@@ -81,7 +81,7 @@ _PassKey = TypedDict("_PassKey", {"pass": PassName})
 
 
 class _OptionalPlanKeys(TypedDict, total=False):
-    # Profile with torch's profiler, because Nsight Compute is not available.
+    # Profile with torch's profiler, which gives the kernels' times, and not with Nsight Compute.
     traced: bool
     # The NVTX ranges of the calls that must find L2 empty, where the profiler does not empty it.
     cold_ranges: list[str]

@@ -27,7 +27,10 @@ from warpwatch.bench.timing.timers import (
     Timer,
     TimingBuffers,
     WallTimer,
+    wall_time_ns,
 )
+
+MOST_HOST_SAMPLES, HOST_BUDGET_NS = 20, 10e6
 
 
 def measure(context: PassContext, key: str, case: Case, names: Sequence[str]) -> None:
@@ -109,6 +112,7 @@ class _CaseTiming:
         clocks = context.machine.sensors.summary()
         for name, taken in samples.items():
             with context.attempt(self._key, name, "checking"):
+                self._time_the_host(self._passed[name], timers[name].calls[-1])
                 self._check_again(name, timers[name].calls[-1])
                 self._report(name, taken, clocks, timers[name].cycles(len(taken)))
 
@@ -122,6 +126,19 @@ class _CaseTiming:
             fields["notes"].append("The buffers could not rotate: inputs makes no new tensors.")
         rounded = [round(sample, 2) or sample for sample in samples]
         self._context.report(self._key, name, status="ok", samples_ns=rounded, clocks=clocks, **fields)
+
+    def _time_the_host(self, tested: ProviderUnderTest, call: Call) -> None:
+        """Takes the quickest of several launches, since whatever else the host does can only add to one."""
+        if not self._context.machine.has_gpu or tested.synchronizes:
+            return
+        times_ns = []
+        for _ in range(
+            max(2, min(MOST_HOST_SAMPLES, int(HOST_BUDGET_NS / (tested.call_ns + tested.host_ns))))
+        ):
+            call.reset()
+            times_ns.append(wall_time_ns(call.run))
+        self._context.machine.synchronize()
+        tested.fields["host_ns"] = float(min(times_ns))
 
     def _check_again(self, name: str, call: Call) -> None:
         """A provider may stop working after some number of calls, which would then be what was timed."""

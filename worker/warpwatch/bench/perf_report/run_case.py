@@ -21,7 +21,7 @@ from warpwatch.bench.api import Skip
 from warpwatch.bench.collect.cases import CaseSpec
 from warpwatch.bench.collect.timing_calls import Timed
 from warpwatch.bench.passes.context import PassContext
-from warpwatch.bench.passes.profilers import profiled
+from warpwatch.bench.passes.profilers import profile_call
 from warpwatch.bench.passes.timing_pass import timing_flags
 from warpwatch.bench.passes.validation import ProviderUnderTest, observed
 from warpwatch.bench.perf_report import sampling
@@ -214,10 +214,7 @@ class _Visit:
             timed.function()
             calls.append(None)
             if wanted["origin"] and len(calls) - 1 == wanted["origin"]["call"]:
-                timed.reset()
-                with profiled(context, wanted["range"]) as fields:
-                    timed.function()
-                calls[-1] = fields
+                calls[-1] = profile_call(context, wanted["range"], timed.reset, timed.function)
             return UNIT_TIME_MS
 
         self._call_function(count)

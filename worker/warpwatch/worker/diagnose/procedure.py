@@ -107,7 +107,7 @@ class Procedure:
 
 
 def _plain(side: Prepared) -> Prepared:
-    return replace(side, request=replace(side.request, counters=False))
+    return replace(side, request=replace(side.request, counters=False, kernel_times=False))
 
 
 def _changed_most(base: TrialResult, head: TrialResult) -> str | None:

@@ -44,6 +44,8 @@ class Request:
     packages: list[str] = field(default_factory=list)
     quick: bool = False
     counters: bool = True
+    # Whether a further process may time the kernels. Without counters, it does so for calls that wait.
+    kernel_times: bool = True
     # Which cases are run again under compute-sanitizer.
     sanitize: Literal["none", "quick", "all"] = "none"
     ceilings: bool = True

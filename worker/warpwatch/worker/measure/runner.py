@@ -23,6 +23,7 @@ from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.extra.counter_pass import add_counters
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
 from warpwatch.worker.measure.extra.interpreter_pass import check_in_interpreter
+from warpwatch.worker.measure.extra.kernel_times import KERNELS_ONLY, add_kernel_times
 from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED, add_invalid_accesses
 from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.partial_results import PartialResults
@@ -124,6 +125,8 @@ def run_passes(
             notes += add_invalid_accesses(extra, quick_only=request.sanitize == "quick")
         if request.counters:
             notes += add_counters(extra)
+        if request.kernel_times:
+            add_kernel_times(extra, only_waiting=not request.counters)
     if request.sanitize == "all" and (not partial.hello["gpu"] or partial.hello.get("foreign")):
         notes.append(f"{NOT_SANITIZED}: compute-sanitizer needs an NVIDIA GPU.")
 
@@ -177,7 +180,7 @@ def _plan(request: Request, launcher: Launcher) -> Plan:
         "benchmarks": request.benchmarks,
         "cases": request.cases,
         "expression": request.expression,
-        "providers": request.providers,
+        "providers": [name.removesuffix(KERNELS_ONLY) for name in request.providers],
         "quick": request.quick,
         "only": None,
         "experiment": request.experiment,

@@ -85,7 +85,10 @@ class ProgramRunner:
             variables["PATH"] = (
                 f"{Path(interpreter.python).parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
             )
-        if not counting and not self.gpu.absent:
+        if counting:
+            # Nsight Compute prints its numbers as the locale says.
+            variables["LC_ALL"] = "C.UTF-8"
+        elif not self.gpu.absent:
             tracer = str(build_tracer(runtime, self.launcher.stop))
             variables |= dict.fromkeys(
                 ("CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "WARPWATCH_TRACER"), tracer

@@ -21,6 +21,7 @@ from warpwatch.worker.measure.passes import Progress, describe_exit
 from warpwatch.worker.measure.request import Command, Request
 from warpwatch.worker.measure.runner import launcher_for
 from warpwatch.worker.measure.size_limit import within_size_limit
+from warpwatch.worker.record.counters import add_counters
 from warpwatch.worker.record.program_process import ProgramRunner
 from warpwatch.worker.record.results import Recording, read_recording
 
@@ -89,6 +90,10 @@ def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Reco
     elif ended.reason == "done" and not recording.results:
         causes = [f"There is no GPU: {runner.gpu.absent}."] if runner.gpu.absent else recording.notes
         raise WarpwatchError(" ".join([f"{command.name} launched no kernel and timed nothing.", *causes]))
+    elif ended.reason == "done" and runner.request.counters and not runner.gpu.absent:
+        progress.say(f"Running {command.name} again, under Nsight Compute")
+        if cause := add_counters(runner, command, recording):
+            recording.notes.append(redacted(f"No counters for {command.name}: {cause}"))
     return recording
 
 

@@ -148,6 +148,7 @@ def _kernels_of(entry: CaseEntry, process: RecordedProcess) -> Iterator[Kernel]:
         if launched.grid:
             kernel = launched.kernel(name)
             kernel.launches = round(median(map(len, calls)))
+            kernel.time_ns = median(float(sum(each.time_ns for each in call)) for call in calls)
             yield _with_code(kernel, process.triton_kernel(name, launched, entry["triton_keys"]))
 
 

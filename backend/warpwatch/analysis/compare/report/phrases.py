@@ -55,7 +55,7 @@ def grown_costs(pairs: Iterable[Pair]) -> list[str]:
 
 
 def cost_label(change: CostChange) -> str:
-    return f"{change.verdict} {'memory' if change.cost == 'peak_memory' else 'compile time'}"
+    return f"{change.verdict} {'memory' if change.cost == 'peak_memory' else change.cost.replace('_', ' ')}"
 
 
 def is_judged(counts: Mapping[Verdict, int]) -> bool:

@@ -95,7 +95,7 @@ def upgrade() -> None:
 def _index_levels(connection: sa.Connection) -> Counter[str]:
     """Copies each result's error, compile time and peak memory into columns.
 
-    No earlier revision stored a precision. Since it reads every result, it also counts the runs that hold
+    No earlier revision stored a host time or a precision. Since it reads every result, it also counts the runs that hold
     each listing.
     """
     holders = Counter[str]()
@@ -103,6 +103,7 @@ def _index_levels(connection: sa.Connection) -> Counter[str]:
     names = ("max_error", "compile_ns", "peak_memory_bytes")
     for name in names:
         op.add_column("results", sa.Column(name, sa.Double))
+    op.add_column("results", sa.Column("host_ns", sa.Double))
     op.add_column("results", sa.Column("precision", sa.Text))
     read = sa.text("SELECT position, detail FROM results WHERE run_id = :run")
     assignments = ", ".join(f"{name} = :{name}" for name in names)
@@ -119,7 +120,7 @@ def _index_levels(connection: sa.Connection) -> Counter[str]:
             if (levels := levels_of(detail)) != NO_LEVELS
         ]:
             connection.execute(write, rows)
-    figures = ["status", "time_ns", "bytes", "flops", "value", "unit", *names, "precision"]
+    figures = ["status", "time_ns", "bytes", "flops", "value", "unit", *names, "host_ns", "precision"]
     op.create_index("ix_results_series", "results", ["series_id", "run_id", "position", *figures])
     return holders
 

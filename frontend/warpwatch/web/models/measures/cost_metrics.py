@@ -1,4 +1,4 @@
-"""The costs that a history chart can show beside time, which are compile time and peak memory."""
+"""The costs that a history chart can show beside time, which are compile time, peak memory and host time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,11 @@ from uuid import UUID
 
 from warpwatch.analysis.series.points import median_of_known
 from warpwatch.schema.api import Point
-from warpwatch.schema.levels import COMPILE_TIME, LEVELS, PEAK_MEMORY, levels_of
+from warpwatch.schema.levels import COMPILE_TIME, HOST_TIME, LEVELS, PEAK_MEMORY, levels_of
 from warpwatch.units import formatting
 from warpwatch.web.models.measures.metrics import Metric
 
-_UNITS = ((COMPILE_TIME, "ms", 1e6), (PEAK_MEMORY, "MiB", 2**20))
+_UNITS = ((COMPILE_TIME, "ms", 1e6), (PEAK_MEMORY, "MiB", 2**20), (HOST_TIME, "µs", 1e3))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.findings.ascend import KINDS
 from warpwatch.analysis.kernels.roofline import DRAM
-from warpwatch.schema.profiles import DURATION, EXECUTED, STALLED
+from warpwatch.schema.profiles import DURATION, EXECUTED, KERNEL_TIME, STALLED
 from warpwatch.schema.run import Result
 from warpwatch.units import formatting
 
@@ -72,6 +72,7 @@ _KNOWN: dict[str, tuple[str, Callable[[float], str]]] = {
     "block_dim": ("Blocks", _count),
     "aic_time": ("Time on the cube cores", formatting.duration),
     "aiv_time": ("Time on the vector cores", formatting.duration),
+    KERNEL_TIME: ("Time of the kernels in a call", formatting.duration),
     DURATION: ("Duration under the profiler (not a timing)", formatting.duration),
 }
 

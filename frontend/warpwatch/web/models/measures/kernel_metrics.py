@@ -7,7 +7,7 @@ from uuid import UUID
 
 from warpwatch.analysis.compare.causes.kernel_diff import is_beyond_noise
 from warpwatch.schema.api import Point
-from warpwatch.schema.profiles import DURATION
+from warpwatch.schema.profiles import DURATION, KERNEL_TIME
 from warpwatch.units import formatting
 from warpwatch.web.models.measures import counters
 from warpwatch.web.models.measures.metrics import Metric
@@ -69,6 +69,7 @@ def _figures(kernel: Mapping[str, Any]) -> dict[str, float]:
     own = {key: kernel.get(key) for key in RESOURCES} | {
         "occupancy": kernel.get("occupancy", {}).get("percent")
     }
+    own[KERNEL_TIME] = kernel.get("time_ns")
     return {**kernel.get("counters", {}), **{key: value for key, value in own.items() if value is not None}}
 
 

@@ -10,7 +10,7 @@ from warpwatch.schema.api import Point
 from warpwatch.schema.run import Ceilings, Precision
 from warpwatch.units import formatting
 
-MetricName = Literal["gbps", "tflops", "time", "value", "error", "compile_time", "peak_memory"]
+MetricName = Literal["gbps", "tflops", "time", "value", "error", "compile_time", "peak_memory", "host_time"]
 
 # GPUs become compute-bound at tens to hundreds of FLOPs per byte. Elementwise kernels stay near one.
 _COMPUTE_BOUND_FLOPS_PER_BYTE = 20

@@ -15,6 +15,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.host.processes import run_to_end
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
+from warpwatch.worker.measure.extra.kernel_times import merge_kernels, ran_same_kernels
 from warpwatch.worker.measure.extra.line_counters import add_line_counters, attach_pages
 from warpwatch.worker.measure.partial_results import PartialResults
 
@@ -30,7 +31,6 @@ def add_counters(passes: ExtraPasses) -> list[str]:
     if not (chosen := passes.results("ok")):
         return []
     if (program := find_ncu()) is None:
-        _add_kernel_names(passes, chosen)
         return ["No counters: Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."]
     profiler, notes = ncu.Profiler.of_this_gpu(program), []
     if not profiler.dram_bytes:
@@ -50,16 +50,15 @@ def _count(passes: ExtraPasses, profiler: ncu.Profiler, chosen: Sequence[Measure
         notes.append(f"Fewer counters were taken: {failure}")
         ranges, partial, failure = _profile(passes, profiler, plan, ncu.ESSENTIAL)
     if not ranges:
-        _add_kernel_names(passes, chosen)
         return [f"No counters: {failure or 'Nsight Compute saw no kernel'}"]
     for number, (key, provider, fields) in enumerate(chosen):
         outcome, profiled = partial.outcome(key, provider), ranges.get(nvtx_range(number))
         if outcome.get("status") != "profiled" or not profiled:
             fields["notes"].append(f"No counters: {outcome.get('message') or failure or 'no kernel ran'}")
-        elif not _ran_same_kernels(outcome, fields):
+        elif not ran_same_kernels(outcome, fields):
             fields["notes"].append("No counters: under the profiler it ran other kernels than were timed.")
         else:
-            fields["kernels"] = _merge_kernels(fields["kernels"], [each.fields() for each in profiled])
+            fields["kernels"] = merge_kernels(fields["kernels"], [each.fields() for each in profiled])
             _add_lines(fields["kernels"], profiled, outcome.get("binaries", ()))
     return notes
 
@@ -137,29 +136,5 @@ def _source_pages(
     return []
 
 
-def _add_kernel_names(passes: ExtraPasses, chosen: Sequence[MeasuredResult]) -> None:
-    """Without Nsight Compute, torch's profiler can still name the kernels that Triton did not compile."""
-    partial, _ = passes.run({**passes.plan("profile", chosen), "traced": True}, "Naming kernels")
-    for key, provider, fields in chosen:
-        outcome = partial.outcome(key, provider)
-        if outcome.get("status") == "profiled" and _ran_same_kernels(outcome, fields):
-            fields["kernels"] = _merge_kernels(fields["kernels"], outcome["kernels"])
-
-
 def _read(report: Path) -> str:
     return report.read_text(errors="replace") if report.exists() else ""
-
-
-def _ran_same_kernels(outcome: Fields, timed: Fields) -> bool:
-    return bool(outcome["hashes"] == [kernel["binary_hash"] for kernel in timed["kernels"]])
-
-
-def _merge_kernels(from_triton: list[Fields], profiled: list[Fields]) -> list[Fields]:
-    """Returns the profiler's kernels in launch order, each with what Triton recorded about it."""
-    unmatched, kernels = list(from_triton), []
-    for seen in profiled:
-        known = next((kernel for kernel in unmatched if kernel["name"] == seen["name"]), None)
-        if known is not None:
-            unmatched.remove(known)
-        kernels.append(seen | (known or {}) | {"launches": seen["launches"]})
-    return kernels + unmatched

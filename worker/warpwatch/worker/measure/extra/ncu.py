@@ -69,6 +69,8 @@ class Profiler:
     program: str
     dram_bytes: str | None = DRAM_BYTES
     flush: bool = True
+    # A pattern of kernels' names. Each is profiled once on each grid, with no range around it.
+    first_launches_of: str | None = None
 
     @classmethod
     def of_this_gpu(cls, program: str) -> Self:
@@ -86,7 +88,11 @@ class Profiler:
 
     def command(self, report: Path, counters: Sequence[str]) -> list[str]:
         # Leave the clocks alone: the GPU may be shared, and profiled durations are not used as timings.
-        options = "--clock-control none --profile-from-start off --nvtx --csv --print-units base"
+        options = "--clock-control none --csv --print-units base"
+        if self.first_launches_of:
+            options += f" --filter-mode per-launch-config --launch-count 1 -k regex:{self.first_launches_of}"
+        else:
+            options += " --profile-from-start off --nvtx"
         if not self.flush:
             options += " --cache-control none"
         if self.dram_bytes:
@@ -156,20 +162,22 @@ class ProfiledKernel:
         }
 
 
-def read_report(report: str) -> dict[str, list[ProfiledKernel]]:
-    """Returns the kernels of each NVTX range, in launch order."""
+def read_report(report: str, *, outside_ranges: bool = False) -> dict[str, list[ProfiledKernel]]:
+    """Returns the kernels of each NVTX range, in launch order. Those outside any range come under ""."""
     if not report.endswith(("\n", '"')):
         # If ncu was killed while writing, the last line may hold only the first digits of a number.
         report = report.rpartition("\n")[0]
     ranges: dict[str, dict[tuple[str, ...], ProfiledKernel]] = {}
     for row in csv.DictReader(line for line in report.splitlines() if line.startswith('"')):
         label = RANGE.search(" ".join(str(cell) for column, cell in row.items() if "Range" in str(column)))
-        if label is None or row.get("Metric Value") is None:
+        if (label is None and not outside_ranges) or row.get("Metric Value") is None:
             continue
         name, grid, block = identity = row["Kernel Name"], row["Grid Size"], row["Block Size"]
         kernel = ProfiledKernel(name, _dimensions(grid), math.prod(_dimensions(block)))
         launch = (
-            ranges.setdefault(label[0], {}).setdefault(identity, kernel).launches.setdefault(row["ID"], {})
+            ranges.setdefault(label[0] if label else "", {})
+            .setdefault(identity, kernel)
+            .launches.setdefault(row["ID"], {})
         )
         if re.fullmatch(r"-?[\d,]+(\.\d+)?", row["Metric Value"]):
             launch[metric_name(row["Metric Name"], "")] = float(row["Metric Value"].replace(",", ""))
