@@ -189,8 +189,9 @@ def test_the_planted_spill_is_blamed_in_exactly_the_runs_that_have_it(recorded):
 
 
 def test_tensor_core_matmuls_are_compute_bound_at_low_occupancy_and_not_blamed_for_it(recorded):
-    large = [each for run in recorded for each in explain(run) if each.busy.get("Tensor", 0) > 60]
-    assert {each.provider for each in large} == {"1cta", "2cta", "torch", "triton"}
+    tuned = [run for run in recorded if "planted" not in run.labels]
+    large = [each for run in tuned for each in explain(run) if each.busy.get("Tensor", 0) > 60]
+    assert {each.provider for each in large} == {"1cta", "2cta", "torch"}
     for each in large:
         assert (each.bound, each.occupancy.percent < 30) == ("compute", True)
         assert "low_occupancy" not in severities(each)

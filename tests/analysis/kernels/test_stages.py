@@ -7,7 +7,7 @@ from warpwatch.analysis.kernels.stages import diff_stages
 LOOPS = {
     "ptx": "ld.global.b32 %r1, [%rd1];\n$L__BB0_1:\n{body}@%p1 bra $L__BB0_1;\nret;",
     "sass": "    LDG.E R1, [R2]\n.L_x_0:\n{body}    @P0 BRA `(.L_x_0)\n    EXIT",
-    "llir": "  %1 = load i32, ptr addrspace(1) %0\n7:\n{body}  br i1 %9, label %7, label %12\n12:\n  ret void",
+    "llir": "  %1 = load i32, ptr addrspace(1) %0\n7:\n{body}  br i1 %9, label %7, label %12\n12:",
 }
 SHARED_LOADS = {
     "ptx": "ld.shared.b32 %r2, [%r3];\n",

@@ -8,7 +8,7 @@ import typer
 
 from warpwatch.cli.commands.run import INTERRUPTED
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
-from warpwatch.cli.support.options import AsJson, Device, ProjectName
+from warpwatch.cli.support.options import AsJson, BenchmarkPaths, Device, Expression, ProjectName
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.cli.support.wiring import connect
 from warpwatch.schema.config.file import load_config
@@ -31,13 +31,8 @@ def diagnose(
     head: Annotated[
         str, typer.Argument(help="The slow side: a commit, . for the working tree, or an environment.")
     ],
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Benchmark files or folders. Default: the project's suite, or the built-in one."),
-    ] = None,
-    expression: Annotated[
-        str | None, typer.Option("-k", metavar="EXPR", help='Select cases: "softmax and not N=256".')
-    ] = None,
+    paths: BenchmarkPaths = None,
+    expression: Expression = None,
     provider: Annotated[
         list[str] | None, typer.Option(help="Look only at this provider. Repeatable.")
     ] = None,
