@@ -45,7 +45,10 @@ def _measures_the_same(run: RunSummary, last: RunSummary) -> bool:
 
 
 def classify(
-    latest: Mapping[int, LatestResult], suite_failures: Collection[int], history: ProjectHistory
+    latest: Mapping[int, LatestResult],
+    suite_failures: Collection[int],
+    traced: Collection[int],
+    history: ProjectHistory,
 ) -> dict[int, Coverage]:
     """Classifies each series. ``suite_failures`` are those that stand for a whole file, benchmark or case."""
     newest, now = newest_runs(history), datetime.now(UTC)
@@ -72,8 +75,9 @@ def classify(
         if run.id in current:
             return "passed" if result.status == "ok" else "untimed"
         is_idle = min(newest[run.track][-1].started_at, now) - run.started_at > IDLE_AFTER
-        # A profile holds whichever kernels the program happened to launch.
-        if is_idle or run.source in PROFILERS or is_gone(result.run_id, REMOVED_AFTER):
+        # A profile or a trace holds whichever kernels the program happened to launch.
+        grace_period = timedelta() if series_id in traced else REMOVED_AFTER
+        if is_idle or run.source in PROFILERS or is_gone(result.run_id, grace_period):
             return "retired"
         return "unmeasured"
 

@@ -146,7 +146,7 @@ def step_times(results: Iterable[Result]) -> list[StepTimes]:
     ]
 
 
-def kernel_shares(results: Iterable[Result]) -> list[Share]:
+def kernel_shares(results: Iterable[Result], *, only_traced: bool = False) -> list[Share]:
     """Return each kernel's share of the time, largest first. Launches of all shapes count together."""
     parts: dict[str, list[tuple[float, int, int]]] = {}
     for position, result in enumerate(results):
@@ -155,7 +155,7 @@ def kernel_shares(results: Iterable[Result]) -> list[Share]:
         if result.step:
             count = result.step.launches * result.step.steps * (result.step.part == "kernel")
             total_ns = count * (result.time_ns or 0)
-        if total_ns > 0:
+        if total_ns > 0 and (result.is_traced or not only_traced):
             parts.setdefault(result.benchmark, []).append((total_ns, round(count), position))
     whole_ns = sum(part[0] for each in parts.values() for part in each)
     shares = []

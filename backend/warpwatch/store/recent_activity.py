@@ -8,14 +8,22 @@ import sqlalchemy as sa
 
 from warpwatch.schema.api import RunSummary
 from warpwatch.store.db.engine import batches
-from warpwatch.store.db.tables import projects, run_benchmarks, runs
+from warpwatch.store.db.tables import projects, run_benchmarks, runs, series
 from warpwatch.store.runs.listing import BenchmarkCoverage
 
 
 def last_measured(
     connection: sa.Connection, project: str, excluded_sources: Collection[str]
 ) -> dict[str, datetime]:
-    """Maps each benchmark, in order of name, to the start of its latest run."""
+    """Maps each benchmark, in order of name, to the start of its latest run.
+
+    The kernels of a recorded program are left out. They are the series that were traced and have no cache.
+    """
+    is_a_case = sa.or_(series.c.method.is_distinct_from("trace"), series.c.cache.is_not(None))
+    with_cases = (
+        sa.select(series.c.benchmark).join_from(series, projects).where(projects.c.name == project, is_a_case)
+    )
+    kept = set(connection.scalars(with_cases.distinct()))
     query = (
         sa.select(run_benchmarks.c.benchmark, sa.func.max(runs.c.started_at))
         .join_from(run_benchmarks, runs)
@@ -23,7 +31,7 @@ def last_measured(
         .where(projects.c.name == project, runs.c.source.not_in(excluded_sources))
         .group_by(run_benchmarks.c.benchmark)
     )
-    return dict(sorted((name, latest) for name, latest in connection.execute(query)))
+    return dict(sorted((name, latest) for name, latest in connection.execute(query) if name in kept))
 
 
 def recent_coverage(

@@ -66,11 +66,11 @@ class Card:
             raise RuntimeError("operation not permitted when stream is capturing")
         return [CALL_MS] * 10
 
-    @contextlib.contextmanager
-    def profiled(self, context, label):
+    def profile_call(self, context, label, reset, run):
         self.log.append(label)
-        yield {"hashes": []}
+        run()
         self.log.append("end")
+        return {"hashes": []}
 
 
 class Left(BaseException):
@@ -94,7 +94,7 @@ def visit(card, monkeypatch):
         (timers, "time", SimpleNamespace(perf_counter_ns=lambda: card.host_ms * 1e6)),
         (run_case, "observed", lambda *_: contextlib.nullcontext()),
         (run_case, "time", SimpleNamespace(sleep=lambda rest_s: card.spend("rest", rest_s * 1000))),
-        (run_case, "profiled", card.profiled),
+        (run_case, "profile_call", card.profile_call),
         (triton.testing, "do_bench_cudagraph", card.do_bench_cudagraph),
         # The hooks replace these for good.
         (triton.testing, "do_bench", triton.testing.do_bench),

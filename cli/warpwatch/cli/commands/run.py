@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,13 +21,8 @@ from warpwatch.worker.measure.request import Request
 
 
 def run(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Benchmark files or folders. Default: the project's suite, or the built-in one."),
-    ] = None,
-    expression: Annotated[
-        str | None, typer.Option("-k", metavar="EXPR", help='Select cases: "softmax and not N=256".')
-    ] = None,
+    paths: options.BenchmarkPaths = None,
+    expression: options.Expression = None,
     provider: Annotated[
         list[str] | None, typer.Option(help="Measure only this provider. Repeatable.")
     ] = None,

@@ -39,7 +39,7 @@ def print_explanations(run: Run, explanations: Sequence[Explanation]) -> None:
         printable(f"{run.machine.device}: {highs:,} of {len(explanations):,} with a high finding"),
         style="bold",
     )
-    rows, is_profile = _rows(run, explanations), run.source in PROFILERS
+    rows, is_profile = _rows(run, explanations), _is_profile(run)
     if len(rows) < len(explanations):
         out.print("Each kernel's longest launch, by the kernel's share of the time. --json has them all.")
     out.print(_table(rows, is_profile))
@@ -59,9 +59,15 @@ def print_explanations(run: Run, explanations: Sequence[Explanation]) -> None:
         out.print(NO_COUNTERS_HINT, style="dim")
 
 
+def _is_profile(run: Run) -> bool:
+    return run.source in PROFILERS or {each.is_traced for each in run.results if each.status == "ok"} == {
+        True
+    }
+
+
 def _rows(run: Run, explanations: Sequence[Explanation]) -> list[FindingRow]:
     """Shares are shown only for a profiler's times. A long timeline gets one row for each kernel."""
-    if run.source not in PROFILERS or not (shares := kernel_shares(run.results)):
+    if not _is_profile(run) or not (shares := kernel_shares(run.results)):
         return [FindingRow(index, each, None) for index, each in enumerate(explanations)]
     if len(explanations) <= MAX_LAUNCHES and sum(each.launches for each in shares) <= len(explanations):
         total = sum(each.time_ns or 0 for each in explanations) or 1

@@ -32,6 +32,13 @@ Select = Annotated[list[str] | None, typer.Option(help="A benchmark's name or ta
 Quick = Annotated[
     bool, typer.Option("--quick", help="Measure a few cases of each benchmark, without counters.")
 ]
+BenchmarkPaths = Annotated[
+    list[Path] | None,
+    typer.Argument(help="Benchmark files or folders. Default: the project's suite, or the built-in one."),
+]
+Expression = Annotated[
+    str | None, typer.Option("-k", metavar="EXPR", help='Select cases: "softmax and not N=256".')
+]
 
 # `run` and `record` share these.
 MeasuredEnvironments = Annotated[

@@ -13,7 +13,7 @@ from warpwatch.formats.base.builder import is_undated
 from warpwatch.formats.summary import kernel_shares, step_times
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.profiles import PROFILERS
-from warpwatch.schema.run import FAILURES
+from warpwatch.schema.run import FAILURES, Result
 from warpwatch.schema.values import params_label
 from warpwatch.store.db.tables import LARGEST_ID
 from warpwatch.store.runs.documents import load_header, load_results
@@ -78,6 +78,8 @@ def show_run(server: Server, id: UUID, start: Cursor = 0, format: Format = None)
         is_profile = run.source in PROFILERS
         # A kernel's share is of the whole profile, so a profile is loaded whole even when one page is shown.
         loaded = load_results(connection, [id], positions=None if is_profile or format else positions)
+        if len(loaded) < sum(summary.counts.values()) and any(each.result.is_traced for each in loaded):
+            loaded = load_results(connection, [id])
         failures = load_results(connection, [id], statuses=FAILURES) if summary.failures else []
         palette, slow = Palette(connection), list_slow_runs(connection, [run.project]).get(id)
     title = about(run.project, summary, release_and_commit(summary))
@@ -86,13 +88,17 @@ def show_run(server: Server, id: UUID, start: Cursor = 0, format: Format = None)
         return share_menu.as_csv(_record(pooled_cell([(summary, stored)])) for stored in loaded)
     shown = [stored for stored in loaded if stored.position in positions]
     cells = [pooled_cell([(summary, stored)]) for stored in shown]
-    explained = explain(run, ((stored.position, stored.result) for stored in shown)) if is_profile else []
+
+    def is_launch(result: Result) -> bool:
+        return is_profile or result.is_traced
+
+    explained = explain(run, [(each.position, each.result) for each in shown if is_launch(each.result)])
     faults = {
         each.result: [finding.code for finding in each.findings if finding.severity == "high"]
         for each in explained
     }
     benchmarks: dict[str, list[Cell]] = {}
-    for cell in [] if is_profile else cells:
+    for cell in (each for each in cells if not is_launch(each.result)):
         benchmarks.setdefault(cell.result.benchmark, []).append(cell)
     return render(
         "run.html",
@@ -103,10 +109,12 @@ def show_run(server: Server, id: UUID, start: Cursor = 0, format: Format = None)
         undated=is_undated(run.started_at),
         benchmarks=benchmarks,
         launches=[
-            (cell, faults.get(cell.point.result, [])) for cell in cells if is_profile and not _is_step(cell)
+            (cell, faults.get(cell.point.result, []))
+            for cell in cells
+            if is_launch(cell.result) and not _is_step(cell)
         ],
-        steps=step_times(stored.result for stored in loaded) if is_profile else [],
-        shares=kernel_shares(stored.result for stored in loaded) if is_profile else [],
+        steps=step_times(stored.result for stored in loaded),
+        shares=kernel_shares((stored.result for stored in loaded), only_traced=not is_profile),
         failures=[(summary, stored) for stored in failures],
         palette=palette,
         more=positions.stop if positions.stop < sum(summary.counts.values()) else None,

@@ -42,10 +42,12 @@ def profile_call(
 
     is_traced = context.plan.get("traced")
     prepare()
-    with context.launches.recording(identify) as kernels:
-        with contextlib.nullcontext() if is_traced else in_range(label):
-            run()
-            context.machine.synchronize()
+    with (
+        context.launches.recording(identify) as kernels,
+        contextlib.nullcontext() if is_traced else in_range(label),
+    ):
+        run()
+        context.machine.synchronize()
     fields = {"hashes": [kernel["binary_hash"] for kernel in kernels], "binaries": kernels}
     return fields | _trace(prepare, run) if is_traced else fields
 

@@ -95,8 +95,8 @@ def upgrade() -> None:
 def _index_levels(connection: sa.Connection) -> Counter[str]:
     """Copies each result's error, compile time and peak memory into columns.
 
-    No earlier revision stored a host time or a precision. Since it reads every result, it also counts the runs that hold
-    each listing.
+    No earlier revision stored a host time or a precision. Since it reads every result, it also counts the
+    runs that hold each listing.
     """
     holders = Counter[str]()
     op.drop_index("ix_results_series", "results")
