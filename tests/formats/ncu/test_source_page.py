@@ -7,7 +7,7 @@ import pytest
 
 from warpwatch.analysis.findings import explain
 
-PAGE = lzma.decompress((Path(__file__).parents[1] / "files" / "ncu_source.csv.xz").read_bytes()).decode()
+PAGE = lzma.decompress((Path(__file__).with_name("ncu_source.csv.xz")).read_bytes()).decode()
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def add_kernel_times(passes: ExtraPasses, *, only_waiting: bool) -> None:
 
 
 def _is_one_counted_launch(fields: Fields) -> bool:
-    return [("counters" in each, each["launches"]) for each in fields["kernels"]] == [(True, 1)]
+    return [("counters" in each, each.get("launches")) for each in fields["kernels"]] == [(True, 1)]
 
 
 def _add_times(fields: Fields, traced: list[Fields]) -> None:
@@ -48,8 +48,8 @@ def _add_times(fields: Fields, traced: list[Fields]) -> None:
     if not any("counters" in each for each in kernels):
         fields["kernels"] = merge_kernels(kernels, traced)
     # The two profilers spell a C++ kernel's name differently, but both list the kernels in launch order.
-    elif [(each["grid"], each["launches"]) for each in kernels] == [
-        (e["grid"], e["launches"]) for e in traced
+    elif [(each.get("grid"), each.get("launches")) for each in kernels] == [
+        (e.get("grid"), e["launches"]) for e in traced
     ]:
         for kernel, seen in zip(kernels, traced, strict=True):
             kernel["time_ns"] = seen.get("time_ns")
