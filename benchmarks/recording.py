@@ -75,20 +75,22 @@ class Bench:
         print(f"  {'met' if holds else 'MISSED':7}{words}")
 
 
+def model_line(mode, change=None):
+    return f"llama.py {mode}" + f" --change {change}" * bool(change)
+
+
+def warm_up(bench):
+    """Fills the compilers' caches."""
+    models = [(f"warm-{m}-{c}", model_line(m, c), m) for m in MODES for c in (None, "slower", "unfused")]
+    scripts = [(f"warm-{style}", SCRIPTS[style], style) for style in ("bare", "options")]
+    bench.start_all(models + scripts, in_turn=False)
+
+
 def measure_models(bench, repeats):
-    lines = {
-        (mode, change): f"llama.py {mode}" + f" --change {change}" * bool(change)
-        for mode in MODES
-        for change in (None, *CHANGES)
-    }
-    # These fill the compilers' caches.
-    bench.start_all(
-        [(f"warm-{m}-{c}", line, m) for (m, c), line in lines.items() if c != "item"], in_turn=False
-    )
-    jobs = [(f"{mode}-{change}", line, mode) for (mode, change), line in lines.items() if change]
+    jobs = [(f"{mode}-{change}", model_line(mode, change), mode) for mode in MODES for change in CHANGES]
     for number in range(repeats):
-        jobs += [(f"{mode}-{number}", lines[mode, None], mode) for mode in MODES]
-        jobs += [(f"{mode}-alone-{number}", lines[mode, None], None) for mode in MODES if number < UNRECORDED]
+        jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in MODES]
+        jobs += [(f"{mode}-alone-{number}", model_line(mode), None) for mode in MODES if number < UNRECORDED]
     bench.start_all(jobs)
 
 
@@ -139,9 +141,6 @@ def named(comparison):
 
 def measure_scripts(bench):
     bench.start_all(
-        [("warm-bare", SCRIPTS["bare"], "bare"), ("warm-options", SCRIPTS["options"], "o")], False
-    )
-    bench.start_all(
         [
             (f"{style}-{label}", line, None if label == "alone" else style)
             for style, line in SCRIPTS.items()
@@ -168,6 +167,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args()
     bench = Bench(options.folder)
+    warm_up(bench)
     if "scripts" in options.checks:
         measure_scripts(bench)
     if "models" in options.checks:

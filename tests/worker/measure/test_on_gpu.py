@@ -17,7 +17,8 @@ def test_an_illegal_access_or_an_endless_kernel_costs_one_result(run, one):
     failed = {(result.provider, result.status) for result in run.results if result.status != "ok"}
     assert failed == {("illegal", "error"), ("spins", "timeout")}
     assert "illegal memory access" in one(run, "illegal_access", "illegal").message
-    assert len(run.results) == 15
+    # One provider waits for the GPU, and so has a second result for its kernels alone.
+    assert len(run.results) == 16
 
 
 def test_the_kernel_is_timed_and_not_python(run, one):

@@ -23,6 +23,8 @@ _VARIANTS = {
 _WITHOUT_MEANING = re.compile(r"\(anonymous namespace\)::|\b\w+::|^void |^std::enable_if<.*?>::type ")
 # What a templated kernel of PyTorch computes is in the name of a functor, or of the function that made it.
 _OPERATION = re.compile(r"\b\w*(?:Functor|_functor|_kernel_cuda|_kernel_impl|Ops)\w*")
+# In a mangled name, each identifier follows its length. Other numbers follow S, T, or L and a type.
+_MANGLED_LENGTH = re.compile(r"(?<![ST\d])(?<!L[a-z])[1-9]\d{0,2}")
 _WRAPPER = re.compile(r"gpu_kernel_impl\w*|[AB]?(Unary|Binary)Functor")
 
 
@@ -33,6 +35,22 @@ def given_params(params: Mapping[str, str]) -> dict[str, Scalar]:
 
 def without_number(name: str) -> str:
     return _INDUCTOR_NUMBER.sub(r"\1", name)
+
+
+def readable(name: str) -> str:
+    """Proton leaves C++ names mangled. This writes such a name as its function, and the other names in it."""
+    if not name.startswith("_Z"):
+        return name
+    names, in_function, at = list[str](), 0, len(name) - len(name[2:].lstrip("NL"))
+    while length := _MANGLED_LENGTH.search(name, at):
+        # The function's name is the last of those that follow each other at the start.
+        in_function += length.start() == at and in_function == len(names)
+        at = length.end() + int(length[0])
+        names.append(name[length.end() : at])
+    if not in_function:
+        return name
+    function, others = names[in_function - 1], names[in_function:]
+    return f"{function}<{', '.join(others)}>" if others else function
 
 
 def function_name(name: str) -> str:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from warpwatch.formats.base.builder import RunBuilder
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.traces.names import given_params, stable_name, without_number
+from warpwatch.formats.traces.names import given_params, readable, stable_name, without_number
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.schema.values import Scalar, storable_text
@@ -63,7 +63,9 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
     gpus = sorted({str(node.metrics.device_id) for _, node in leaves})
     groups = defaultdict(list)
     for scopes, node in leaves:
-        groups[stable_name(node.frame.name), "/".join(scopes), str(node.metrics.device_id)].append(node)
+        groups[stable_name(readable(node.frame.name)), "/".join(scopes), str(node.metrics.device_id)].append(
+            node
+        )
     results = []
     for (name, scope, gpu), nodes in groups.items():
         for index, node in enumerate(nodes, 1):
