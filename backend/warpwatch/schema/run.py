@@ -349,7 +349,7 @@ class Selection(Document):
     @property
     def is_narrowed(self) -> bool:
         """Paths and a command do not count, since they usually name the whole suite."""
-        return bool(self.expression or self.benchmarks or self.providers or self.quick)
+        return not self.command and bool(self.expression or self.benchmarks or self.providers or self.quick)
 
     def covers(self, other: "Selection", benchmark: str | None = None, provider: str | None = None) -> bool:
         """Whether this is sure to select all that the other does, or else that one benchmark and provider."""
@@ -359,7 +359,8 @@ class Selection(Document):
             _includes(files, other_files)
             and _includes(self.providers, [provider] if provider else other.providers)
             and (_includes(self.benchmarks, other.benchmarks) or benchmark in self.benchmarks)
-            and self.command in (None, other.command)
+            # A command that was given a name is known by that.
+            and (self.command in (None, other.command) or bool(self.benchmarks))
             and self.expression in (None, other.expression)
             and self.quick <= other.quick
         )

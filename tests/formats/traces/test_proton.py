@@ -1,6 +1,9 @@
-"""Proton's profiles. They are generated, in the layout that its source writes."""
+"""Proton's profiles. add.hatchet is from an H100, and the others are generated in its layout."""
 
 import json
+from pathlib import Path
+
+import pytest
 
 
 def node(name, *children, **metrics):
@@ -43,3 +46,27 @@ def test_two_kernels_with_one_stable_name_are_not_pooled(read):
 
 def test_a_profile_without_kernels_is_refused(read):
     assert "holds no kernel" in read.error(profile(node("idle")))
+
+
+def test_a_real_profile_gives_the_means_that_its_script_printed(read):
+    results = read.results(Path(__file__).with_name("add.hatchet").read_text())
+    assert [(each.benchmark, each.params["scope"], round(each.time_ns)) for each in results] == [
+        ("elementwise_kernel<CUDAFunctor_add>", "torch", 179380),
+        ("add_kernel", "triton", 180246),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mangled", "name"),
+    [
+        ("_Z4normILi128EEvPf", "norm"),
+        ("_ZN2at6native12_GLOBAL__N_18soft_maxEPf", "soft_max"),
+        (
+            "_ZN2at29vectorized_elementwise_kernelILi8EZNS0_11silu_kernelEvE",
+            "elementwise_kernel<silu_kernel>",
+        ),
+        ("_ZN999", "_ZN999"),
+    ],
+)
+def test_a_mangled_name_becomes_the_name_that_a_trace_would_give(read, mangled, name):
+    assert read.results(profile(kernel(mangled, 1, 900)))[0].benchmark == name

@@ -48,10 +48,14 @@ def compare_readings(
 ) -> Comparison:
     """Does the same as ``compare_runs``, for runs whose results are passed separately as readings."""
     paired, unselected = [], Counter[Literal["base", "head"]]()
+    # A program runs as a whole, so each kernel of a step that both sides have was selected on both.
+    common_steps = _step_names(before) & _step_names(after)
     for old, new in _paired(
         _without_resolved_failures(before, base), _without_resolved_failures(after, head)
     ):
-        if not new and not any(_would_hold(run, old, base) for run in head):
+        if common_steps and (old or new)[-1].step.get("name") in common_steps:
+            paired.append((old, new))
+        elif not new and not any(_would_hold(run, old, base) for run in head):
             unselected["head"] += 1
         elif (
             not old
@@ -108,6 +112,10 @@ def compare_readings(
         steps=steps,
         items=pairs,
     )
+
+
+def _step_names(readings: Sequence[Reading]) -> set[str]:
+    return {each.step["name"] for each in readings if each.series.method == "trace" and each.step}
 
 
 def step_causes(step: SeriesKey, before: Sequence[Reading], after: Sequence[Reading]) -> list[Cause]:

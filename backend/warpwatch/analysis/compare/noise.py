@@ -27,6 +27,9 @@ _UNSAMPLED = 0.0175
 _CONTENDED = 0.03
 # A matmul at the power cap moved by up to 6% between runs, with samples that spread by 0.7% within one.
 _THROTTLED, _MOST_THROTTLED = 0.015, 0.025
+# A program's steps are long enough for the clock to wander, so their spread already shows it. At the power
+# cap, a kernel varied between runs by a third to a half of that spread.
+_THROTTLED_STEPS = 0.4
 _LEAST = 0.0005
 
 
@@ -128,7 +131,9 @@ def _deviation(reading: Reading, learned: RunNoise | None) -> float:
     if flags := reading.flags:
         if "contended" in flags:
             usual = max(usual, _CONTENDED)
-        if "throttled" in flags:
+        if "throttled" in flags and reading.step:
+            usual = max(usual, _THROTTLED_STEPS * spread)
+        elif "throttled" in flags:
             # If the power cap was only touched briefly, the samples stay steady, and so does the time.
             floor = _THROTTLED if "unsettled" in flags or count < FEWEST_SAMPLES else 0
             usual = max(usual, floor, min(2.5 * spread, _MOST_THROTTLED))

@@ -42,12 +42,12 @@ def readable(name: str) -> str:
     if not name.startswith("_Z"):
         return name
     names, in_function, at = list[str](), 0, len(name) - len(name[2:].lstrip("NL"))
-    while length := _MANGLED_LENGTH.search(name, at):
+    while length := _MANGLED_LENGTH.search(name[at:]):
         # The function's name is the last of those that follow each other at the start.
-        in_function += length.start() == at and in_function == len(names)
-        at = length.end() + int(length[0])
-        names.append(name[length.end() : at])
-    if not in_function:
+        in_function += length.start() == 0 and in_function == len(names)
+        start = at + length.end()
+        names.append(name[start : (at := start + int(length[0]))])
+    if not in_function or not names[in_function - 1]:
         return name
     function, others = names[in_function - 1], names[in_function:]
     return f"{function}<{', '.join(others)}>" if others else function
@@ -72,4 +72,6 @@ def stable_name(name: str) -> str:
     function = re.sub(r"^(vectorized|unrolled)_(?=elementwise_kernel$)", "", function)
     arguments = plain.partition("<")[2]
     operation = next((each for each in _OPERATION.findall(arguments) if not _WRAPPER.fullmatch(each)), None)
+    if function == "elementwise_kernel" and not operation:
+        operation = next(iter(re.findall(r"\b\w+_kernel\b", arguments)), None)
     return short_name(storable_text(f"{function}<{operation}>" if operation else function))
