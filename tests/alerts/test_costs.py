@@ -1,4 +1,4 @@
-"""Compile time and peak memory, from upload to verdicts, alerts and pages. All runs are generated."""
+"""The costs beside time, from upload to verdicts, alerts and pages. All runs are generated."""
 
 import pytest
 from surfaces import agreed_status, page
@@ -11,11 +11,11 @@ pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 MIB = 2**20
 
 
-def costs(compile_ms=400, memory_mib=64, binary="one"):
+def costs(compile_ms=400, memory_mib=64, binary="one", host_us=20):
     kernel = {"name": "add", "binary_hash": binary, "compile_ns": compile_ms * 1e6}
     # One binary on two grids was compiled once.
     kernels = [kernel | {"grid": [size]} for size in (1, 2)]
-    return {"kernels": kernels, "peak_memory_bytes": memory_mib * MIB}
+    return {"kernels": kernels, "peak_memory_bytes": memory_mib * MIB, "host_ns": host_us * 1e3}
 
 
 def measure(history, numbers, triton="3.6.0", environment="default", **fields):
@@ -32,6 +32,7 @@ def measure(history, numbers, triton="3.6.0", environment="default", **fields):
             "got slower to compile (compile time 400.0 ms → 900.0 ms)",
             "Compile time (ms)",
         ),
+        ({"host_us": 45}, "got slower to launch (host time 20.00 µs → 45.00 µs)", "Host time ("),
     ],
 )
 def test_a_lasting_rise_is_an_alert_with_its_chart_until_it_is_undone(history, client, changed, words, chart):
@@ -52,6 +53,12 @@ def test_a_host_that_compiles_the_same_binary_slowly_is_no_regression(history, c
     assert (agreed_status(client).verdict, list(client.alerts())) == ("ok", [])
 
 
+def test_a_host_that_launches_the_same_commit_slowly_is_no_regression(history, client):
+    measure(history, range(4))
+    measure(history, [3] * 4, host_us=60)
+    assert (agreed_status(client).verdict, list(client.alerts())) == ("ok", [])
+
+
 def test_an_upgrade_that_doubles_compile_time_is_not_free(history, client):
     measure(history, [0])
     measure(history, [0], triton="3.9.0", environment="next", compile_ms=800)
@@ -67,6 +74,9 @@ def test_an_upgrade_that_doubles_compile_time_is_not_free(history, client):
         ({"compile_ms": 500}, {}, "No regression"),
         ({"compile_ms": 500}, {"compile_time": 20}, "1 with worse resources"),
         ({"compile_ms": 800}, {"compile_time": 150, "peak_memory": 1}, "No regression"),
+        ({"host_us": 45}, {}, "No slowdown, but host time grew in 1"),
+        ({"host_us": 30}, {}, "No regression"),
+        ({"host_us": 30}, {"host_time": 25}, "1 with worse resources"),
         ({"memory_mib": 70}, {"peak_memory": 20}, "No slowdown, but peak memory grew in 1"),
         ({"memory_mib": 70}, {"peak_memory": 5}, "1 with worse resources"),
         ({"memory_mib": 32}, {"peak_memory": 5}, "No regression"),

@@ -53,7 +53,8 @@ with pytest.raises(ValueError, match="the inputs are on cpu"):
     measure(providers, inputs=x.cpu())
 
 result = measure(dict(faults=lambda x: ours(x, 2**20)), **case)
-assert "illegal memory access" in result["faults"].message, result
+# Which error the GPU gives depends on where the stray address falls.
+assert "CUDA error" in result["faults"].message, result
 with pytest.raises(RuntimeError, match="until Python restarts"):
     measure(providers, **case)
 """

@@ -136,7 +136,7 @@ class Scan:
             shared |= assign_results([row for row in case if row.provider == provider], rows, self._history)
         found: list[Reconciler] = []
         for row in case:
-            others = self._joined_rows(row.id, rows)
+            others = self._joined_rows(row.id, rows) or self._rows_without_the_wait(row, case, rows)
             merged = self._history.in_order([*others, *shared[row.id]]) if others else shared[row.id]
             observations = observations_of(merged, self._history)
             if row.id in self.suite_failures:
@@ -169,6 +169,27 @@ class Scan:
             for row in rows[joined]
             if (order(row) not in own if joined in earlier else order(row) > last)
         ]
+
+    def _rows_without_the_wait(
+        self, row: Row, case: Case, rows: Mapping[int, list[ResultRow]]
+    ) -> list[ResultRow]:
+        """Returns a provider's results in a graph, for the series that it has while it waits for the GPU.
+
+        No graph can hold such a wait, so adding one starts that series. It must not hide what the wait costs.
+        """
+        if row.method != "events":
+            return []
+        in_graph = (
+            each
+            for each in case
+            if (each.provider, each.method, each.cache) == (row.provider, "graph", row.cache)
+        )
+        others = [result for each in in_graph for result in rows[each.id] if result.status == "ok"]
+        timed = [each for each in rows[row.id] if each.status == "ok"]
+        if not (others and timed and "host_wait" in self._results[max(timed)[:2]].detail):
+            return []
+        own = set(map(self._history.order_of, rows[row.id]))
+        return [each for each in others if self._history.order_of(each) not in own]
 
     def _note_latest(
         self, series_id: int, rows: Sequence[ResultRow], observations: Sequence[Observation]

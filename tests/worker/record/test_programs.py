@@ -10,6 +10,8 @@ import pytest
 from rig import until
 
 from warpwatch.schema.run import Run
+from warpwatch.store.db.engine import Database
+from warpwatch.store.recent_activity import last_measured
 
 pytestmark = pytest.mark.slow
 
@@ -150,3 +152,36 @@ for step in range(6):
 """)
     assert times_us(run)["late", "default", "train.py"] == 100
     assert any(note.startswith("Only the last 262,1") for note in run.notes)
+
+
+PROFILER = """
+import sys
+if sys.argv[1] != "--query-metrics":
+    assert sys.argv[sys.argv.index("-k") + 1] == "regex:^(norm|nvjet_sm90_tst_256x128_NNT)(_[0-9]+)?$"
+    rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
+    for name, grid in (("void norm<128>(float *)", "(7, 2, 3)"), ("nvjet_sm90_tst_256x128_NNT", "(1, 2, 3)")):
+        rows.append([name, name, "(64, 2, 1)", grid, "dram__bytes_read.sum", "1,024"])
+    with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as report:
+        report.writelines(",".join(f'"{cell}"' for cell in row) + "\\n" for row in rows)
+"""
+
+
+def test_a_kernel_gets_counters_unless_two_series_share_its_name_and_grid(record, program, monkeypatch):
+    profiler = program("ncu", PROFILER)
+    monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: profiler)
+    _, run, _ = record(TRAINING, options=["--counters"])
+    counted = {e.benchmark: e.kernels[0].counters for e in run.results if e.kernels and e.kernels[0].counters}
+    assert counted == {"norm": {"dram__bytes_read.sum": 1024}}
+
+
+def test_a_kernel_that_went_is_not_waited_for_and_gets_no_card(repository, warpwatch, monkeypatch):
+    url = os.environ["WARPWATCH_DATABASE_URL"]
+    for source in (TRAINING, TRAINING.replace("_Z4normILi128EEvPf", "fused_norm")):
+        repository.commit(files={"train.py": f"from gpu import *\n{source}"})
+        assert warpwatch("record", "--name", "train", "python", "train.py")[0] == 0
+        # The command erases this from its process, which is the test's too.
+        monkeypatch.setenv("WARPWATCH_DATABASE_URL", url)
+    status, printed, _ = warpwatch("status", "--json")
+    assert (status, json.loads(printed)["verdict"]) == (0, "ok")
+    with Database(url) as database, database.read() as connection:
+        assert list(last_measured(connection, "model", ())) == ["train"]
