@@ -1,6 +1,7 @@
 """Fixtures for the whole suite: both databases, a browser, generated runs, and the `gpu` and `slow` marks."""
 
 import functools
+import gc
 import hashlib
 import os
 import shutil
@@ -52,6 +53,11 @@ def pytest_collection_modifyitems(items):
     items.sort(
         key=lambda item: {"worker", "suite"}.isdisjoint(item.path.relative_to(item.config.rootpath).parts)
     )
+
+
+def pytest_collection_finish():
+    """Collecting imports torch. Every full garbage collection would walk through all of that again."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

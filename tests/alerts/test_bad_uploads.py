@@ -8,6 +8,8 @@ from surfaces import agreed_status
 from warpwatch.client import ProblemError
 from warpwatch.schema.jobs import Fetched
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stands(history, client):

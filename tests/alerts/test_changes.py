@@ -9,6 +9,8 @@ from warpwatch.alerts.reconcile import Reconciler
 from warpwatch.client import ProblemError
 from warpwatch.schema.config.file import Config
 
+pytestmark = pytest.mark.slow
+
 SPILLING = [{"name": "add", "registers": 255, "spill_bytes": 96, "binary_hash": "b"}]
 HEALTHY = [{"name": "add", "registers": 40, "spill_bytes": 0, "binary_hash": "a"}]
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -7,7 +7,7 @@ from warpwatch.analysis.compare.comparison import compare_runs, with_threshold
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.schema.config.file import Thresholds
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)]
 MIB = 2**20
 
 

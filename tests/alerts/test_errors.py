@@ -6,6 +6,8 @@ from surfaces import agreed_status, page
 from warpwatch.alerts import scan
 from warpwatch.client import ProblemError
 
+pytestmark = pytest.mark.slow
+
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 

@@ -10,7 +10,7 @@ from surfaces import agreed_status, page
 
 from warpwatch.schema.jobs import Ending, Fetched
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)]
 
 BENCHMARKS, TIMES_NS = "abcde", (2e4, 5e4, 1e6, 2e7)
 STEADY = 8

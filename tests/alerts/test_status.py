@@ -8,7 +8,7 @@ from surfaces import ATOM, agreed_status, badge, feed, headline, page
 from warpwatch.cli.example import recorded_runs
 from warpwatch.client import ProblemError
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)]
 
 
 def found(status):
@@ -219,7 +219,6 @@ def test_the_feed_moves_when_an_alert_does(history, client):
     assert updated() == times[-1]
 
 
-@pytest.mark.slow
 def test_the_examples_planted_fault_affects_only_its_own_status(history, client):
     for run in recorded_runs():
         client.upload(run)

@@ -15,6 +15,8 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Conclusion, Ending, InterleavedRuns
 from warpwatch.store.db.alert_tables import notifications
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "<!channel> @team [x](http://x.test) 🙂"
 SITE = "https://warpwatch.example.com"
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -166,7 +168,6 @@ def test_a_file_that_stops_importing_is_announced_without_a_confirmation_job(
     )
 
 
-@pytest.mark.slow
 def test_a_pull_request_has_one_comment_that_is_updated_in_place(
     history, services, tick, client, claim, generate
 ):

@@ -25,6 +25,8 @@ from warpwatch.store.runs.documents import load_run
 from warpwatch.store.runs.ingest import store_run
 from warpwatch.store.tokens import create_token, find_token, list_tokens
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'é "\\ \n\u2028 🙂'
 
 

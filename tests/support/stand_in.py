@@ -37,7 +37,7 @@ for name, fields in benchmarks.items():
     send("case", case=name, benchmark=name, params={})
     send("providers", case=name, fields={"triton": {"method": "graph", "cache": "cold"}})
     send("step", case=name, provider="triton", doing="timing")
-    exec(fields.pop("first", ""), {"os": os, "time": time, "sys": sys, "send": send})
+    exec(fields.pop("first", ""), {"os": os, "time": time, "sys": sys, "send": send, "plan": plan})
     time_ns = fields.pop("time_ns", 50_000) * float(os.environ.get("STAND_IN_SLOWER", "1"))
     samples = [time_ns * (1 + step / 10_000) for step in range(-10, 11)]
     send("result", case=name, provider="triton", fields={"status": "ok", "samples_ns": samples, **fields})

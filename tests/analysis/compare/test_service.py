@@ -9,7 +9,7 @@ from surfaces import page, text_of
 from warpwatch.client import ProblemError
 from warpwatch.schema.comparison import Question
 
-pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)]
 
 NEXT = {"environment": "next", "triton": "3.9.0"}
 ONLY_D = {"selection": {"benchmarks": ["d"]}}
@@ -112,7 +112,6 @@ def test_a_branch_shows_its_tip_with_a_verdict_though_an_older_commit_ran_last(
     assert generate.sha("x")[:7] not in shown
 
 
-@pytest.mark.slow
 def test_a_question_whose_documents_are_too_large_is_refused(client, generate):
     large = generate.run(
         *(generate.result(benchmark=name, samples_ns=[1234567.891] * 10**6) for name in "abc")

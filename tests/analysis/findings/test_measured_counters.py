@@ -99,6 +99,7 @@ def test_the_online_softmax_is_suspected_of_reading_twice(launches):
     assert severities(launches[14]) == {"excess_traffic": "low"}
 
 
+@pytest.mark.slow
 def test_a_healthy_launch_stays_so_whichever_counter_is_missing(profile):
     for index in (0, 1, 5, 6, 7):
         result = profile.results[index].model_copy(deep=True)

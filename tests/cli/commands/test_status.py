@@ -11,6 +11,8 @@ from warpwatch.cli.support.wiring import configured_client
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client(monkeypatch, tmp_path):

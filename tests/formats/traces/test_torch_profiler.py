@@ -8,6 +8,8 @@ from traces import FILES, Trace
 from warpwatch.formats.summary import kernel_shares, step_times
 from warpwatch.formats.traces.names import stable_name
 
+pytestmark = pytest.mark.slow
+
 
 def named(run, benchmark):
     return [each for each in run.results if each.benchmark == benchmark]

@@ -17,6 +17,8 @@ from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.measure.request import Request
 
+pytestmark = pytest.mark.slow
+
 FAST, SLOW = 1e6, 2.5e6
 SMALL, LARGE = {"TILE": 64}, {"TILE": 128}
 

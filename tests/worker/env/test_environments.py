@@ -14,6 +14,8 @@ from warpwatch.worker.env.environments import Interpreter, prepare_interpreter
 from warpwatch.worker.env.runtime_copy import copy_runtime
 from warpwatch.worker.measure.launcher import Launcher
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def publish(wheels):
@@ -78,7 +80,6 @@ def test_a_pinned_release_is_built_once_even_by_two_runs_at_a_time(publish, prep
     assert said == ["Installing triton==3.9.0 for triton-3.9.0"]
 
 
-@pytest.mark.slow
 def test_the_newest_release_is_looked_for_once_a_day_and_kept_if_that_fails(publish, prepared, evaluate_in):
     wheels = [publish("3.9.0")]
     first = prepared("triton-latest")
@@ -98,7 +99,6 @@ def test_the_newest_release_is_looked_for_once_a_day_and_kept_if_that_fails(publ
     assert third.notes[0].startswith("An earlier installation was used.")
 
 
-@pytest.mark.slow
 def test_an_unpinned_release_is_resolved_again_after_each_tick_of_the_schedule(
     publish, prepared, evaluate_in, said
 ):

@@ -10,6 +10,8 @@ from warpwatch.worker.ab.worktrees import Worktrees
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.git.mirror import Mirror
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def check_out(tmp_path):

@@ -12,7 +12,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("imported_triton")]
 PROJECT = 'environments = ["triton-latest"]\nsuite = "bench.py"\npackages = ["pytest"]\nconfirm_minutes = 30'
 SHOW_PLAN = """
 import json
-plan = json.load(open(sys.argv[2]))
 roots = [os.path.relpath(each) for each in plan["import_roots"][1:]]
 print(json.dumps([roots, plan["packages"]]), file=open({file!r}, "a"))
 """
