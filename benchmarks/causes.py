@@ -23,9 +23,9 @@ from verdicts import measured, run_checks
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.cli.output.compare_table import print_comparison
 from warpwatch.cli.output.diagnosis_table import print_diagnosis
+from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.config.file import load_config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.env.environments import prepare_interpreter
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from warpwatch.cli import example
-from warpwatch.schema.diagnosis import Diagnosis
+from warpwatch.schema.answers.diagnosis import Diagnosis
+from warpwatch.schema.answers.status import EXAMPLE
 from warpwatch.schema.run import Run
-from warpwatch.schema.status import EXAMPLE
 
 if len(sys.argv) < 2:
     sys.exit(__doc__)

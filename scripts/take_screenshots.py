@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 from warpwatch.cli.commands.serve import serving
 from warpwatch.cli.example import recorded_runs
 from warpwatch.cli.support.wiring import connect
+from warpwatch.schema.answers.status import EXAMPLE
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.status import EXAMPLE
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 

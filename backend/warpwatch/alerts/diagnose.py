@@ -13,8 +13,8 @@ from warpwatch.jobs.queries import list_jobs
 from warpwatch.jobs.queue import enqueue
 from warpwatch.jobs.workers import device_of
 from warpwatch.schema.alerts import UNDECIDED, Change, upgrades_between
+from warpwatch.schema.answers.comparison import Pair, Question
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Pair, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import BUDGETED, ENDED, DiagnosisTask, SlowerCase, Work

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from warpwatch.alerts.coverage import IDLE_AFTER
 from warpwatch.analysis.machine.slow_runs import USUAL_RUNS, slow_run_evidence, slower_hosts
 from warpwatch.analysis.machine.track import TrackView
+from warpwatch.schema.answers.status import SlowRun
 from warpwatch.schema.api import Track
 from warpwatch.schema.config.file import Config
-from warpwatch.schema.status import SlowRun
 from warpwatch.store.db.alert_tables import slow_runs
 from warpwatch.store.db.engine import batches
 from warpwatch.store.db.tables import attempts, job_runs, jobs, projects, runs, series

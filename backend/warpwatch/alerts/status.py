@@ -14,9 +14,9 @@ from warpwatch.alerts.machines import list_slow_runs
 from warpwatch.analysis.changepoints.blame import EFFECTS
 from warpwatch.formats.base.builder import is_undated
 from warpwatch.schema.alerts import UNDECIDED, WORSE, Change
+from warpwatch.schema.answers.status import EXAMPLE, ProjectStatus, SeriesCounts, SeriesResult, StatusVerdict
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config.file import Config
-from warpwatch.schema.status import EXAMPLE, ProjectStatus, SeriesCounts, SeriesResult, StatusVerdict
 from warpwatch.store.alerts import STATE, list_changes
 from warpwatch.store.db.alert_tables import changes, series_states
 from warpwatch.store.db.errors import NotFoundError

@@ -3,13 +3,13 @@
 from warpwatch.client.client import Client
 from warpwatch.client.connection import ProblemError, UnreachableError
 from warpwatch.schema.alerts import Alert, Change
+from warpwatch.schema.answers.comparison import Comparison
+from warpwatch.schema.answers.diagnosis import Diagnosis
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import Point, ProjectSummary, RunSummary, Series
-from warpwatch.schema.comparison import Comparison
-from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job, LogPiece, Worker
 from warpwatch.schema.run import Run
-from warpwatch.schema.status import ProjectStatus
 
 __all__ = [
     "Alert",

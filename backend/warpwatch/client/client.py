@@ -7,6 +7,9 @@ from uuid import UUID
 
 from warpwatch.client.connection import Connection
 from warpwatch.schema.alerts import Alert, Change
+from warpwatch.schema.answers.comparison import Comparison, Question
+from warpwatch.schema.answers.diagnosis import Diagnosis
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import (
     Page,
     Point,
@@ -15,12 +18,9 @@ from warpwatch.schema.api import (
     RunSummary,
     Series,
 )
-from warpwatch.schema.comparison import Comparison, Question
-from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job, LogPiece, Worker
 from warpwatch.schema.run import Run
-from warpwatch.schema.status import ProjectStatus
 
 # With more of its kernels' source than this, a question could exceed the server's limit on memory.
 MOST_SOURCE_LINES = 20_000

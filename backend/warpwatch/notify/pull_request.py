@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.markdown import LONGEST_BYTES, as_markdown, plain
 from warpwatch.notify.github import GitHubRepository, Status
-from warpwatch.schema.comparison import Comparison, Question
+from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.notify import Notify
 from warpwatch.schema.errors import WarpwatchError

@@ -12,9 +12,9 @@ from uuid import UUID
 from warpwatch.analysis.changepoints.blame import change_line
 from warpwatch.notify.http import send
 from warpwatch.schema.alerts import Alert, Change
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.config.notify import Notify, reveal
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.status import ProjectStatus
 
 _SLACK_CHANGES = 8
 _SLACK_TEXT = 3000

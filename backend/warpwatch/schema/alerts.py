@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.api import SeriesName
-from warpwatch.schema.comparison import Cause
 from warpwatch.schema.run import Document
 from warpwatch.schema.values import Text
 

@@ -11,8 +11,8 @@ from warpwatch.analysis.compare.comparison import Key, Noises
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import noises_from
 from warpwatch.analysis.compare.service import compare
+from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.run import Run
 from warpwatch.store.db.engine import plain_rows

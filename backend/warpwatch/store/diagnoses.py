@@ -6,9 +6,9 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from warpwatch.schema.alerts import upgrades_between
+from warpwatch.schema.answers.comparison import Side
+from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Side
-from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.jobs import ENDED
 from warpwatch.store.db.alert_tables import diagnoses
 from warpwatch.store.db.codecs import content_digest

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from warpwatch.analysis.findings import explain
-from warpwatch.schema.findings import Explanation
+from warpwatch.schema.answers.findings import Explanation
 from warpwatch.schema.run import Run
 from warpwatch.store.db.tables import LARGEST_ID
 from warpwatch.store.runs.documents import load_results

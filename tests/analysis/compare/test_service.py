@@ -7,7 +7,7 @@ import pytest
 from surfaces import page, text_of
 
 from warpwatch.client import ProblemError
-from warpwatch.schema.comparison import Question
+from warpwatch.schema.answers.comparison import Question
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)]
 

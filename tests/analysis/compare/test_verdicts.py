@@ -14,7 +14,7 @@ from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.noise import noise_from
 from warpwatch.analysis.compare.verdicts import judge
 from warpwatch.cli.example import recorded_runs
-from warpwatch.schema.comparison import Pair
+from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.units.table import higher_is_better
 

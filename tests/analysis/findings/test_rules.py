@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from warpwatch.analysis.findings import explain
 from warpwatch.formats.ncu.rule_text import rule_counters
-from warpwatch.schema.findings import Code
+from warpwatch.schema.answers.findings import Code
 from warpwatch.worker.measure.extra.ncu import COUNTERS
 
 ELAPSED = "avg.pct_of_peak_sustained_elapsed"

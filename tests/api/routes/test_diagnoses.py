@@ -12,9 +12,9 @@ from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.cli.support.wiring import build_app
 from warpwatch.client import ProblemError
 from warpwatch.client.in_process import InProcessTransport
+from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.diagnosis import Diagnosis
 from warpwatch.schema.jobs import Ending, Job
 from warpwatch.store.tokens import create_token
 

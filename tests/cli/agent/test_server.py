@@ -18,9 +18,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from warpwatch.cli.commands.serve import serving
 from warpwatch.cli.support.wiring import configured_client, open_database
+from warpwatch.schema.answers.diagnosis import CaseDiagnosis, Diagnosis, Experiment
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.diagnosis import CaseDiagnosis, Diagnosis, Experiment
 from warpwatch.store.runs.ingest import store_run
 from warpwatch.store.tokens import create_token
 

@@ -18,7 +18,7 @@ from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.verdicts import judge_readings
 from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import upgrades_between
-from warpwatch.schema.comparison import Pair
+from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.jobs import ENDED, BisectRequest, CandidateRegression, Conclusion, InterleavedRuns
 from warpwatch.store.alerts import CHANGES, load_change

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
 from warpwatch.analysis.compare.verdicts import THRESHOLD_PERCENT, judge_readings, threshold_percent
-from warpwatch.schema.comparison import Cause, Pair, StepAccount, StepChange, StepChangeKind
+from warpwatch.schema.answers.comparison import Cause, Pair, StepAccount, StepChange, StepChangeKind
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.profiles import PROFILERS, total_of
 from warpwatch.schema.values import params_label

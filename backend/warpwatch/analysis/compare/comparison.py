@@ -16,7 +16,7 @@ from warpwatch.analysis.compare.measurement import Reading, SeriesKey, readings_
 from warpwatch.analysis.compare.noise import RunNoise
 from warpwatch.analysis.compare.spread import TimedPair, withdraw_unsupported
 from warpwatch.analysis.compare.verdicts import judge_readings, threshold_percent
-from warpwatch.schema.comparison import Cause, Comparison, Pair, Side, Verdict
+from warpwatch.schema.answers.comparison import Cause, Comparison, Pair, Side, Verdict
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.profiles import PROFILERS

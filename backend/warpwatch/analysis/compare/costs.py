@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.schema.alerts import upgrades_between
-from warpwatch.schema.comparison import CostChange
+from warpwatch.schema.answers.comparison import CostChange
 from warpwatch.schema.levels import COMPILE_TIME, HOST_TIME, LEVELS, PEAK_MEMORY, Cost, Level, levels_of
 
 # torch's allocator rounds each block up to 512 bytes.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from warpwatch.analysis.compare.measurement import Reading
-from warpwatch.schema.comparison import Cause
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.units.formatting import ARROW
 
 # The name of the cause that a pair has if it was judged by cycles.

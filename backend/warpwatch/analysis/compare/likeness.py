@@ -2,7 +2,7 @@
 
 import math
 
-from warpwatch.schema.comparison import Pair
+from warpwatch.schema.answers.comparison import Pair
 
 
 def has_change(between: Pair | None, head: Pair) -> bool | None:

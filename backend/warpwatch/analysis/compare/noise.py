@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.measurement import Reading
-from warpwatch.schema.comparison import NoiseSource
+from warpwatch.schema.answers.comparison import NoiseSource
 
 NOISE_RUNS, FEWEST_RUNS, FEWEST_SAMPLES = 12, 5, 3
 # The noise that is assumed for each timing method: a share of any time, a fixed number of nanoseconds, and

@@ -16,8 +16,8 @@ from warpwatch.analysis.compare.measurement import Reading, readings_of
 from warpwatch.analysis.compare.noise import FEWEST_RUNS, NOISE_RUNS
 from warpwatch.analysis.compare.sides import Named, NoSuchSideError
 from warpwatch.analysis.series.points import repeat_key
+from warpwatch.schema.answers.comparison import Comparison, Question, SideName
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Comparison, Question, SideName
 from warpwatch.schema.config.file import Config, Project
 from warpwatch.schema.run import Run
 from warpwatch.schema.spelling import TABLE_SOURCES, respelled

@@ -29,7 +29,7 @@ from warpwatch.analysis.machine.effect import (
 from warpwatch.analysis.machine.population import LEAST_NOISE, Population, numbered
 from warpwatch.analysis.series.points import cost, is_speed
 from warpwatch.schema.alerts import upgrades_between
-from warpwatch.schema.comparison import Cause, Pair
+from warpwatch.schema.answers.comparison import Cause, Pair
 from warpwatch.units import formatting
 
 # The chance that noise makes any pair of a comparison slower.

@@ -13,7 +13,7 @@ from warpwatch.analysis.compare.cycles import cycle_change, cycles_cause
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import RunNoise, rounding_error, standard_error
 from warpwatch.analysis.series.points import aggregate
-from warpwatch.schema.comparison import Cause, CostChange, NoiseSource, Pair, Verdict
+from warpwatch.schema.answers.comparison import Cause, CostChange, NoiseSource, Pair, Verdict
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.levels import Cost

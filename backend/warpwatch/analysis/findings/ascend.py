@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from warpwatch.analysis.findings.cost import ATTAINABLE, Fault, share_beyond_launch
 from warpwatch.analysis.findings.profile import counted, kernel_time_ns
-from warpwatch.schema.findings import Bound
+from warpwatch.schema.answers.findings import Bound
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.units.formatting import duration, listed
 

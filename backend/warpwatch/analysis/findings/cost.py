@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from warpwatch.schema.findings import Code, Finding
+from warpwatch.schema.answers.findings import Code, Finding
 
 HIGH = 0.2
 NEGLIGIBLE = 0.03

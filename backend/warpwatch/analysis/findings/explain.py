@@ -11,7 +11,7 @@ from warpwatch.analysis.findings.profile import Profile, kernel_time_ns, profile
 from warpwatch.analysis.findings.resources import SATURATED, resource_faults
 from warpwatch.analysis.kernels.occupancy import occupancy_detail
 from warpwatch.analysis.kernels.stalls import samples_of, shares_by_reason
-from warpwatch.schema.findings import Bound, Explanation, Finding
+from warpwatch.schema.answers.findings import Bound, Explanation, Finding
 from warpwatch.schema.run import Kernel, Result, Run
 
 

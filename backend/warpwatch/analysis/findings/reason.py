@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from warpwatch.analysis.kernels.roofline import ceilings_for
 from warpwatch.analysis.series.rates import gbps, tflops
-from warpwatch.schema.findings import Explanation
+from warpwatch.schema.answers.findings import Explanation
 from warpwatch.schema.run import Ceilings, Result
 from warpwatch.units import formatting
 

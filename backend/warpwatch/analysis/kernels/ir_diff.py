@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.kernels.ir_summary import summarise, summary_changes
 from warpwatch.analysis.kernels.source import executed, line_changes, time_shares
-from warpwatch.schema.findings import CodeDiff, DiffLine, KernelDiff, ListingDiff, SourceDiffLine
+from warpwatch.schema.answers.findings import CodeDiff, DiffLine, KernelDiff, ListingDiff, SourceDiffLine
 from warpwatch.schema.run import Kernel, Result, SourceLine
 
 CONTEXT = 3

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from warpwatch.schema.findings import CodeSummary
+from warpwatch.schema.answers.findings import CodeSummary
 from warpwatch.schema.run import Kernel
 from warpwatch.units.formatting import ARROW, TIMES
 

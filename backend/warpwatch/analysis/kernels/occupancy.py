@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from warpwatch.schema.findings import OccupancyDetail, OccupancyStep
+from warpwatch.schema.answers.findings import OccupancyDetail, OccupancyStep
 from warpwatch.schema.run import Kernel, Limit, Occupancy
 
 KIB = 1024

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from warpwatch.analysis.series.rates import tflops
-from warpwatch.schema.findings import Roofline, RooflinePoint
+from warpwatch.schema.answers.findings import Roofline, RooflinePoint
 from warpwatch.schema.run import Ceilings, Precision, Result, Run
 
 DRAM = ("dram__bytes_read.sum", "dram__bytes_write.sum")

@@ -13,11 +13,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from warpwatch.alerts.detection import catch_up
 from warpwatch.alerts.status import load_status
+from warpwatch.schema.answers.comparison import Comparison, Question
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import PROJECT_HEADER, Scope
-from warpwatch.schema.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.status import ProjectStatus
 from warpwatch.store.comparisons import compare_stored
 from warpwatch.store.db.engine import Database
 from warpwatch.store.tokens import Token, find_reader, find_token

@@ -10,8 +10,8 @@ from warpwatch.api.core.dependencies import Admin, Server, Writer
 from warpwatch.api.core.paging import Cursor, Limit, RowId, page_of
 from warpwatch.api.core.request_body import SmallBodyRoute
 from warpwatch.schema.alerts import Alert, Change, State, Successor, Triage
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import PREFIX, Page, Series
-from warpwatch.schema.status import ProjectStatus
 from warpwatch.schema.values import Name
 from warpwatch.store import alerts
 from warpwatch.store.db.engine import Lock

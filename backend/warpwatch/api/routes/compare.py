@@ -10,8 +10,8 @@ from warpwatch.analysis.compare.comparison import narrowed
 from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.request_body import SmallBodyRoute, parse_document
+from warpwatch.schema.answers.comparison import Comparison, ComparisonOptions, Question
 from warpwatch.schema.api import PREFIX
-from warpwatch.schema.comparison import Comparison, ComparisonOptions, Question
 from warpwatch.schema.values import Name
 
 

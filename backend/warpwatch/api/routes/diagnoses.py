@@ -13,8 +13,8 @@ from warpwatch.api.core.paging import Cursor, Limit, RowId, page_of
 from warpwatch.api.core.request_body import SmallBodyRoute
 from warpwatch.jobs.leases import find_attempt
 from warpwatch.jobs.queries import load_job
+from warpwatch.schema.answers.diagnosis import Diagnosis, DiagnosisRequest
 from warpwatch.schema.api import PREFIX, Page
-from warpwatch.schema.diagnosis import Diagnosis, DiagnosisRequest
 from warpwatch.schema.jobs import Job
 from warpwatch.schema.values import Name
 from warpwatch.store import diagnoses

@@ -11,8 +11,8 @@ from warpwatch.analysis.kernels.roofline import roofline
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.paging import Cursor, Limit
 from warpwatch.api.core.result_address import Address, Position, admitted_run, load_address
+from warpwatch.schema.answers.findings import CodeDiff, Explanation, KernelCode, Roofline
 from warpwatch.schema.api import PREFIX, Page
-from warpwatch.schema.findings import CodeDiff, Explanation, KernelCode, Roofline
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import Name
 from warpwatch.store.db.errors import NotFoundError

@@ -7,8 +7,8 @@ from warpwatch.analysis.compare.report.diagnosis import case_title
 from warpwatch.analysis.findings import explain
 from warpwatch.analysis.findings.reason import reason_for
 from warpwatch.cli.output import short_report as short
-from warpwatch.schema.comparison import Comparison, Pair, Side
-from warpwatch.schema.diagnosis import TITLES, Diagnosis
+from warpwatch.schema.answers.comparison import Comparison, Pair, Side
+from warpwatch.schema.answers.diagnosis import TITLES, Diagnosis
 from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.units import formatting
 

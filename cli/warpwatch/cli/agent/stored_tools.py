@@ -15,8 +15,8 @@ from warpwatch.cli.support.run_source import stored_name
 from warpwatch.cli.support.wiring import connect
 from warpwatch.client import Client
 from warpwatch.schema.alerts import RETRACTED, WORSE, Change
+from warpwatch.schema.answers.comparison import Question
 from warpwatch.schema.api import Point
-from warpwatch.schema.comparison import Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError

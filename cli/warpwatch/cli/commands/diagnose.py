@@ -11,9 +11,9 @@ from warpwatch.cli.support.measuring import INTERRUPTED
 from warpwatch.cli.support.options import AsJson, BenchmarkPaths, Device, Expression, ProjectName
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.cli.support.wiring import connect
+from warpwatch.schema.answers.diagnosis import MOST_CASES, Diagnosis
 from warpwatch.schema.config.file import load_config
 from warpwatch.schema.config.settings import Settings
-from warpwatch.schema.diagnosis import MOST_CASES, Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run, Selection
 from warpwatch.schema.values import storable_text
@@ -23,7 +23,7 @@ from warpwatch.worker.measure.request import Request
 from warpwatch.worker.spool import write_atomically
 
 if TYPE_CHECKING:
-    from warpwatch.schema.comparison import Comparison
+    from warpwatch.schema.answers.comparison import Comparison
 
 
 def diagnose(

@@ -21,7 +21,7 @@ def explain(
     from warpwatch.analysis import findings
     from warpwatch.cli.output.findings_table import print_explanations
     from warpwatch.formats import Options, read_path
-    from warpwatch.schema.findings import Explanation
+    from warpwatch.schema.answers.findings import Explanation
 
     explained = [(run, findings.explain(run)) for run in read_path(file, Options())]
     everything = [each for _, explanations in explained for each in explanations]

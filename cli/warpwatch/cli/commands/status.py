@@ -9,7 +9,7 @@ from warpwatch.cli.output.terminal import printable
 from warpwatch.cli.support.options import AsJson, checked_name
 from warpwatch.cli.support.wiring import configured_client
 from warpwatch.schema.alerts import Change
-from warpwatch.schema.status import ProjectStatus, StatusVerdict
+from warpwatch.schema.answers.status import ProjectStatus, StatusVerdict
 
 EXIT_STATUS: dict[StatusVerdict, int] = {"ok": 0, "regressed": 1, "incomplete": 2, "no_data": 2}
 _MAX_LINES = 20

@@ -14,10 +14,10 @@ from warpwatch.cli.support.options import Host, Port
 from warpwatch.cli.support.run_target import find_run_target
 from warpwatch.cli.support.wiring import connect, open_database
 from warpwatch.client import ProblemError
+from warpwatch.schema.answers.status import EXAMPLE
 from warpwatch.schema.config.file import NEWEST_TRITON, Config, load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.status import EXAMPLE
 from warpwatch.worker.host.credentials import conceal
 
 

@@ -4,7 +4,7 @@ import lzma
 from collections.abc import Iterator
 from importlib.resources import files
 
-from warpwatch.schema.diagnosis import Diagnosis
+from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.run import Run
 
 RUNS, DIAGNOSES = "runs.jsonl.xz", "diagnoses.jsonl.xz"

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 from warpwatch.analysis.series.rates import gbps, tflops
 from warpwatch.cli.output.run_table import print_summary
 from warpwatch.cli.output.terminal import console, recorded
-from warpwatch.schema.comparison import Comparison
+from warpwatch.schema.answers.comparison import Comparison
 from warpwatch.schema.config.file import load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Result, Run
 
 if TYPE_CHECKING:
-    from warpwatch.schema.findings import Explanation
+    from warpwatch.schema.answers.findings import Explanation
 
 # A comparison of more pairs than this lists only those that changed.
 MOST_LISTED_IN_FULL = 12

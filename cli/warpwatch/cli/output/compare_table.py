@@ -10,7 +10,7 @@ from rich.text import Text
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.cli.output.terminal import console, print_message, printable
-from warpwatch.schema.comparison import REGRESSIONS, Comparison, Pair, Side, Verdict
+from warpwatch.schema.answers.comparison import REGRESSIONS, Comparison, Pair, Side, Verdict
 from warpwatch.units import formatting
 
 MAX_PAIRS, MAX_CAUSES, WIDEST_NAME = 200, 6, 48

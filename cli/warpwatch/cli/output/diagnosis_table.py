@@ -8,7 +8,7 @@ from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.diagnosis import MOST_CAUSES, TRIAL_COLUMNS, case_title, trial_cells
 from warpwatch.cli.output.compare_table import one_line, print_sides
 from warpwatch.cli.output.terminal import console
-from warpwatch.schema.diagnosis import TITLES, Diagnosis, Experiment, ExperimentOutcome
+from warpwatch.schema.answers.diagnosis import TITLES, Diagnosis, Experiment, ExperimentOutcome
 
 _STYLES: dict[ExperimentOutcome, str] = {
     "found": "bold",

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from warpwatch.cli.output.terminal import console, printable
 from warpwatch.formats.summary import kernel_shares
-from warpwatch.schema.findings import Explanation, Finding
+from warpwatch.schema.answers.findings import Explanation, Finding
 from warpwatch.schema.profiles import PROFILERS
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import params_label

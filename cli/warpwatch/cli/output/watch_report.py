@@ -9,7 +9,7 @@ from rich.text import Text
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.cli.output import short_report as short
 from warpwatch.cli.output.terminal import console, printable
-from warpwatch.schema.comparison import REGRESSIONS
+from warpwatch.schema.answers.comparison import REGRESSIONS
 from warpwatch.schema.run import Run
 from warpwatch.units import formatting
 from warpwatch.worker.ab.worktrees import short_list

@@ -12,8 +12,8 @@ from warpwatch.analysis.compare.service import compare
 from warpwatch.cli.support.wiring import connect
 from warpwatch.client import Client, ProblemError
 from warpwatch.formats import Options, read_path
+from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config, Thresholds, load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError

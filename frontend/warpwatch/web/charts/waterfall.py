@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from warpwatch.analysis.compare.report.phrases import largest_changes
-from warpwatch.schema.comparison import StepAccount
+from warpwatch.schema.answers.comparison import StepAccount
 from warpwatch.units import formatting
 from warpwatch.web.charts.base import HOVER, Figure, axis, escape, figure, hover
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from warpwatch.analysis.compare.verdicts import THRESHOLD_PERCENT
 from warpwatch.formats.base.builder import is_undated
+from warpwatch.schema.answers.comparison import REGRESSIONS, Verdict
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import REGRESSIONS, Verdict
 from warpwatch.schema.jobs import OVERDUE, Worker
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar

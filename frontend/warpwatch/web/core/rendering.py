@@ -14,7 +14,7 @@ from warpwatch.analysis.compare.report import diagnosis as diagnosis_words
 from warpwatch.analysis.compare.report.phrases import is_unexplained, lacks_explanation
 from warpwatch.analysis.kernels.source import line_costs, time_shares
 from warpwatch.schema.alerts import WORSE
-from warpwatch.schema.diagnosis import TITLES
+from warpwatch.schema.answers.diagnosis import TITLES
 from warpwatch.schema.run import FAILURES
 from warpwatch.schema.values import params_key, params_label
 from warpwatch.units import formatting

@@ -7,8 +7,8 @@ from statistics import geometric_mean
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.series.points import point_key
+from warpwatch.schema.answers.comparison import Comparison, Pair, Verdict
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.comparison import Comparison, Pair, Verdict
 from warpwatch.schema.profiles import PROFILERS
 from warpwatch.store.runs.branches import Branch
 from warpwatch.units import formatting

@@ -12,8 +12,8 @@ from pydantic_core import to_json
 
 from warpwatch.analysis.compare.report.phrases import cause_label
 from warpwatch.api.core.csv_export import escape_formula
+from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.api import PREFIX, Point, RunSummary
-from warpwatch.schema.comparison import Pair
 from warpwatch.schema.values import Scalar, params_label
 from warpwatch.web.core import filters
 

@@ -15,9 +15,9 @@ from warpwatch.analysis.kernels.ir_diff import source_diffs
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.paging import Cursor, RowId, split_page
 from warpwatch.schema.alerts import RETRACTED, UNDECIDED, Change, Decision, State
+from warpwatch.schema.answers.findings import SourceDiffLine
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.config.file import Config
-from warpwatch.schema.findings import SourceDiffLine
 from warpwatch.schema.levels import BY_KIND
 from warpwatch.schema.run import EVERY_PROVIDER
 from warpwatch.schema.values import params_key

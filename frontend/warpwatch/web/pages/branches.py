@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
+from warpwatch.schema.answers.comparison import Question
 from warpwatch.schema.api import RunSummary, Track
-from warpwatch.schema.comparison import Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.store.comparisons import compare_stored

@@ -8,7 +8,7 @@ from warpwatch.analysis.kernels.ir_diff import diff_results
 from warpwatch.analysis.kernels.ir_summary import summary_rows
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.result_address import Address, load_address
-from warpwatch.schema.findings import KernelDiff
+from warpwatch.schema.answers.findings import KernelDiff
 from warpwatch.store.runs.listing import load_summary
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.diff_candidates import diff_candidates_of

@@ -11,8 +11,7 @@ from pydantic import Field
 from warpwatch.analysis.compare.comparison import narrowed
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
-from warpwatch.schema.api import PREFIX, RunSummary
-from warpwatch.schema.comparison import (
+from warpwatch.schema.answers.comparison import (
     Comparison,
     ComparisonOptions,
     Pair,
@@ -20,6 +19,7 @@ from warpwatch.schema.comparison import (
     Side,
     Verdict,
 )
+from warpwatch.schema.api import PREFIX, RunSummary
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run
 from warpwatch.store.db.errors import NotFoundError, UnavailableError

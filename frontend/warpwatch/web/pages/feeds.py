@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from warpwatch.alerts.status import projects_in_view
 from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.alerts import State
-from warpwatch.schema.status import StatusVerdict
+from warpwatch.schema.answers.status import StatusVerdict
 from warpwatch.store.alerts import list_alerts, list_changes
 from warpwatch.units import formatting
 from warpwatch.web.core.query_types import MaybeName

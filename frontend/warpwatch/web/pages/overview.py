@@ -13,10 +13,10 @@ from warpwatch.alerts.status import projects_in_view
 from warpwatch.api.core.dependencies import RequestContext, Server
 from warpwatch.formats.base.builder import is_undated
 from warpwatch.schema.alerts import Alert
+from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.profiles import PROFILERS
-from warpwatch.schema.status import ProjectStatus
 from warpwatch.store.alerts import load_alert
 from warpwatch.store.db.cache import cached
 from warpwatch.store.db.engine import Database

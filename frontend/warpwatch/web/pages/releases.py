@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
+from warpwatch.schema.answers.comparison import Pair, Question
 from warpwatch.schema.api import PREFIX
-from warpwatch.schema.comparison import Pair, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import params_key

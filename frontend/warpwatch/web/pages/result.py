@@ -13,8 +13,8 @@ from warpwatch.analysis.kernels.occupancy import step_in_words
 from warpwatch.analysis.kernels.roofline import dram_bytes
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.result_address import Position
+from warpwatch.schema.answers.findings import Explanation, Finding
 from warpwatch.schema.api import PREFIX
-from warpwatch.schema.findings import Explanation, Finding
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.schema.values import params_key, params_label
 from warpwatch.store.findings import explain_stored

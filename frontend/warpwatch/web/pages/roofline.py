@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 
 from warpwatch.analysis.kernels.roofline import ceilings_for, ridge_of, roof_tflops, roofline
 from warpwatch.api.core.dependencies import Server
-from warpwatch.schema.findings import Roofline, RooflinePoint
+from warpwatch.schema.answers.findings import Roofline, RooflinePoint
 from warpwatch.schema.run import Ceilings, Precision
 from warpwatch.schema.values import params_label
 from warpwatch.store.runs.documents import load_header, load_results

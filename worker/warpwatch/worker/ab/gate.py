@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warpwatch.analysis.compare.comparison import with_threshold
-from warpwatch.schema.comparison import Comparison
+from warpwatch.schema.answers.comparison import Comparison
 from warpwatch.schema.config.file import Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Run

@@ -9,7 +9,7 @@ from warpwatch.analysis.compare.accounting import JudgedPair, negligible_pairs
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.cycles import CYCLES, log_cycles
 from warpwatch.analysis.compare.measurement import Reading, readings_of
-from warpwatch.schema.comparison import Comparison, Pair, Verdict
+from warpwatch.schema.answers.comparison import Comparison, Pair, Verdict
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import params_key

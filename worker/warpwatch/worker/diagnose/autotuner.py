@@ -1,6 +1,6 @@
 """Holds the head's autotuners to the base's choices, and compares what each side was compiled for."""
 
-from warpwatch.schema.diagnosis import Experiment
+from warpwatch.schema.answers.diagnosis import Experiment
 from warpwatch.units.formatting import ARROW, percent
 from warpwatch.worker.diagnose.trials import CLEARS, Study
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from warpwatch.analysis.compare.report.phrases import case_words
 from warpwatch.analysis.findings.profile import profiled_ns
-from warpwatch.schema.comparison import Comparison, Pair
+from warpwatch.schema.answers.comparison import Comparison, Pair
+from warpwatch.schema.answers.diagnosis import CaseDiagnosis, Diagnosis, Experiment, ExperimentName
 from warpwatch.schema.config.file import Thresholds
-from warpwatch.schema.diagnosis import CaseDiagnosis, Diagnosis, Experiment, ExperimentName
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import storable_text

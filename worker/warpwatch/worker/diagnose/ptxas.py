@@ -1,6 +1,6 @@
 """Assembles each side with the other's ptxas, to tell a change in Triton from one in NVIDIA's assembler."""
 
-from warpwatch.schema.diagnosis import Experiment, Trial
+from warpwatch.schema.answers.diagnosis import Experiment, Trial
 from warpwatch.units.formatting import ARROW, percent
 from warpwatch.worker.diagnose.trials import CLEARS, EXPLAINS, Study, TrialResult
 

@@ -9,8 +9,8 @@ from packaging.version import InvalidVersion, Version
 
 from warpwatch.analysis.changepoints.bisection import Bisection
 from warpwatch.analysis.compare.likeness import has_change
+from warpwatch.schema.answers.diagnosis import Experiment, ExperimentOutcome, Trial
 from warpwatch.schema.config.file import Environment
-from warpwatch.schema.diagnosis import Experiment, ExperimentOutcome, Trial
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.diagnose.trials import UNCHANGED, Study, TrialResult, got_worse

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from textwrap import indent
 
-from warpwatch.schema.diagnosis import Experiment, Trial
+from warpwatch.schema.answers.diagnosis import Experiment, Trial
 from warpwatch.schema.values import storable_text
 from warpwatch.units.formatting import ratio
 from warpwatch.worker.ab.interleave import SideName

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from warpwatch.schema.diagnosis import Experiment
+from warpwatch.schema.answers.diagnosis import Experiment
 from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import LONGEST_NAME
 from warpwatch.units.formatting import duration, percent, shortened

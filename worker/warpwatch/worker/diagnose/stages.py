@@ -1,7 +1,7 @@
 """Names the first stage of the compiler whose code differs between the sides."""
 
 from warpwatch.analysis.kernels.stages import diff_stages
-from warpwatch.schema.diagnosis import Experiment
+from warpwatch.schema.answers.diagnosis import Experiment
 from warpwatch.worker.diagnose.trials import Study, TrialResult
 
 MOST_CHANGES = 4

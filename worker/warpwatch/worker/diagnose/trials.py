@@ -14,8 +14,8 @@ from warpwatch.analysis.compare.causes.ranking import slows_down
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.verdicts import judge
 from warpwatch.analysis.findings.profile import profiled_ns
-from warpwatch.schema.comparison import Pair
-from warpwatch.schema.diagnosis import Trial
+from warpwatch.schema.answers.comparison import Pair
+from warpwatch.schema.answers.diagnosis import Trial
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Kernel, Result, Run
 from warpwatch.worker.ab.interleave import ProgressFactory, measure_completely

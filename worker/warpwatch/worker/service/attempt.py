@@ -11,7 +11,7 @@ from uuid import UUID
 
 from warpwatch.client.retry import with_retries
 from warpwatch.client.worker import WorkerClient
-from warpwatch.schema.diagnosis import Diagnosis
+from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Conclusion, DiagnosisTask, Ending, Fetched, Job, Outcome
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES, Run

@@ -9,7 +9,7 @@ from warpwatch.analysis.changepoints.bisection import Bisection
 from warpwatch.analysis.compare.causes.find import CONTROL
 from warpwatch.analysis.compare.likeness import has_change
 from warpwatch.analysis.compare.verdicts import judge
-from warpwatch.schema.comparison import Pair
+from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import (
     CONFIRMATION,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.compare.causes.find import CONTROL
 from warpwatch.analysis.compare.comparison import compare_runs
-from warpwatch.schema.comparison import Pair
+from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES, Result, Run
 from warpwatch.schema.values import params_key

@@ -6,7 +6,7 @@ from warpwatch.analysis.compare.causes.instructions import PIPELINED
 from warpwatch.analysis.compare.causes.ranking import is_setting, share_of
 from warpwatch.analysis.compare.causes.work import ProfiledSide, work_causes
 from warpwatch.analysis.kernels.source import executed
-from warpwatch.schema.comparison import Cause
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.profiles import EXECUTED
 
 

@@ -10,7 +10,7 @@ from warpwatch.analysis.compare.causes.shares import with_shares
 from warpwatch.analysis.compare.costs import cost_changes
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.series.rates import COMPUTE_INTENSITY
-from warpwatch.schema.comparison import Cause, CostChange
+from warpwatch.schema.answers.comparison import Cause, CostChange
 from warpwatch.schema.run import FAILURES, Run
 from warpwatch.units import formatting
 from warpwatch.units.formatting import ARROW

@@ -6,7 +6,7 @@ from warpwatch.analysis.compare.causes.kernel_diff import all_alike
 from warpwatch.analysis.compare.causes.ranking import share_of
 from warpwatch.analysis.compare.causes.shares import kernels_ns
 from warpwatch.analysis.compare.measurement import Reading
-from warpwatch.schema.comparison import Cause
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.run import SourceLine
 from warpwatch.units.formatting import ARROW, duration
 

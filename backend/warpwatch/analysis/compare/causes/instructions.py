@@ -11,7 +11,7 @@ from warpwatch.analysis.kernels.source import (
     line_that_grew,
     totals,
 )
-from warpwatch.schema.comparison import Cause
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.run import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import ARROW
 

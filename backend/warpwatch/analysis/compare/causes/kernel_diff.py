@@ -11,7 +11,7 @@ from warpwatch.analysis.compare.causes.instructions import (
 )
 from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.kernels.occupancy import occupancy
-from warpwatch.schema.comparison import Cause, CauseKind, Plain
+from warpwatch.schema.answers.comparison import Cause, CauseKind, Plain
 from warpwatch.schema.run import Kernel
 from warpwatch.units.formatting import ARROW, compact, percent, shortened
 

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from warpwatch.analysis.compare.causes.instructions import PIPELINED
-from warpwatch.schema.comparison import Cause, CauseKind
+from warpwatch.schema.answers.comparison import Cause, CauseKind
 
 _ORDER = {kind: index for index, kind in enumerate(get_args(CauseKind))}
 # These decide what the change means, so they come before any estimate.

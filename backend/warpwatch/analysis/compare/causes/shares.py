@@ -14,8 +14,8 @@ from warpwatch.analysis.findings.cost import BOTTLENECK
 from warpwatch.analysis.findings.dram_traffic import may_stay_in_l2
 from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.findings.profile import Profile
-from warpwatch.schema.comparison import Cause
-from warpwatch.schema.findings import Code, Finding
+from warpwatch.schema.answers.comparison import Cause
+from warpwatch.schema.answers.findings import Code, Finding
 from warpwatch.schema.profiles import DURATION
 from warpwatch.schema.run import Kernel, Result
 from warpwatch.units.formatting import ARROW, duration, size

@@ -11,7 +11,7 @@ from warpwatch.analysis.compare.causes.instructions import where_changed
 from warpwatch.analysis.compare.measurement import Fields
 from warpwatch.analysis.kernels import stalls
 from warpwatch.analysis.kernels.source import KIND_WORDS, Amount, executed, line_that_grew
-from warpwatch.schema.comparison import Cause
+from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.profiles import DURATION
 from warpwatch.schema.run import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import ARROW, compact, percent

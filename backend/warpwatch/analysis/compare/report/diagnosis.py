@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.markdown import plain
-from warpwatch.schema.diagnosis import TITLES, CaseDiagnosis, Diagnosis, Experiment, Trial
+from warpwatch.schema.answers.diagnosis import TITLES, CaseDiagnosis, Diagnosis, Experiment, Trial
 from warpwatch.units import formatting
 
 MOST_CAUSES = 4

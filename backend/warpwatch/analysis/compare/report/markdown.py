@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from warpwatch.analysis.compare.report import phrases
-from warpwatch.schema.comparison import REGRESSIONS, Comparison, Pair, StepAccount
+from warpwatch.schema.answers.comparison import REGRESSIONS, Comparison, Pair, StepAccount
 from warpwatch.units import formatting
 
 # GitHub refuses a comment past 65,536 characters. This leaves a caller room to add to it.

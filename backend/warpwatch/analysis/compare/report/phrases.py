@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from warpwatch.schema.comparison import (
+from warpwatch.schema.answers.comparison import (
     REGRESSIONS,
     Cause,
     Comparison,

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from warpwatch.schema.comparison import Pair, Side
+from warpwatch.schema.answers.comparison import Pair, Side
 from warpwatch.schema.run import Document, Status
 from warpwatch.schema.values import Count, Listing, Name, Number, Positive, Text, UtcMoment
 
