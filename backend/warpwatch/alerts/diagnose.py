@@ -15,9 +15,10 @@ from warpwatch.jobs.workers import device_of
 from warpwatch.schema.alerts import UNDECIDED, Change, upgrades_between
 from warpwatch.schema.answers.comparison import Pair, Question
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.config.file import Config
+from warpwatch.schema.config.file import Config, Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import BUDGETED, ENDED, DiagnosisTask, SlowerCase, Work
+from warpwatch.schema.profiles import KERNELS_ONLY, is_from_command, is_recorded_test
 from warpwatch.store.alerts import list_changes
 from warpwatch.store.comparisons import compare_stored
 from warpwatch.store.db.alert_tables import alerts, diagnoses
@@ -85,7 +86,9 @@ def _enqueue(
         return state.job_id
     if name not in config.projects or not config.projects[name].confirms:
         raise ConflictError(f"diagnosing needs a repository and confirm_minutes under [projects.{name}]")
-    if config.projects[name].command or {base.source, head.source} != {"warpwatch"}:
+    project = config.projects[name]
+    slower = [each for each in slower if not head.selection.command and not _is_recorded(project, each)]
+    if not slower or project.command or {base.source, head.source} != {"warpwatch"}:
         raise ConflictError("only benchmark files that Warpwatch measured can be diagnosed")
     if not base.commit or not head.commit or base.dirty or head.dirty:
         raise ConflictError("a job can diagnose only commits, and one side has uncommitted changes or none")
@@ -95,9 +98,11 @@ def _enqueue(
         raise ConflictError(f"{name} has used up its confirm_minutes in the last 24 hours")
     if (device := device_of(connection, config, name, head.device, runs.c.uuid == head.id)) is None:
         raise ConflictError(f"no worker has reported that serves {name} on {head.device}")
-    cases = [
-        SlowerCase(benchmark=each.benchmark, params=each.params, provider=each.provider) for each in slower
-    ]
+    cases: list[SlowerCase] = []
+    for each in slower:
+        provider = each.provider.removesuffix(KERNELS_ONLY)
+        if (case := SlowerCase(benchmark=each.benchmark, params=each.params, provider=provider)) not in cases:
+            cases.append(case)
     task = DiagnosisTask(
         base=base.commit,
         base_environment=_base_environment(config, base, head),
@@ -117,6 +122,13 @@ def _enqueue(
         row = {"project": name, "sides": sides_key(base, head), "alert_id": alert_id, "job_id": job_id}
         connection.execute(diagnoses.insert(), row)
     return job_id
+
+
+def _is_recorded(project: Project, case: Change | Pair) -> bool:
+    if not project.record:
+        return False
+    named = any(is_from_command(name, case.benchmark, case.params) for name in project.record)
+    return named or not project.suite or is_recorded_test(case.benchmark)
 
 
 def _base_environment(config: Config, base: RunSummary, head: RunSummary) -> str:

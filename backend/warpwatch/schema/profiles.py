@@ -1,5 +1,6 @@
 """What the results of a profiled program have in common, whichever profiler measured them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 # The results of these sources are kernel launches, so their times add up to the GPU time of a program.
@@ -16,6 +17,18 @@ LOCAL_SECTORS_PERCENT = "local_memory_sectors.pct"
 # A kernel's samples of warps in one state are under this prefix and the state's name, such as "barrier".
 STALLED = "smsp__pcsamp_warps_issue_stalled_"
 EXECUTED = "smsp__inst_executed.sum"
+# A provider that waits for the GPU has a second result, under its name with this at the end.
+KERNELS_ONLY = " (kernels)"
+
+
+def is_from_command(name: str, benchmark: str, params: Mapping[str, object]) -> bool:
+    """Whether a case is named after the recorded command of that name. A test's cases are not."""
+    names = (benchmark, str(params.get("step", "")), str(params.get("program", "")))
+    return any(re.match(rf"{re.escape(name)}($|[ ,:])", each) for each in names)
+
+
+def is_recorded_test(benchmark: str) -> bool:
+    return ": " in benchmark
 
 
 def total_of(counters: Mapping[str, float], samples_ns: Sequence[float]) -> tuple[float, float]:

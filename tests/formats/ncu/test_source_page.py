@@ -1,5 +1,7 @@
 """The source page gives each line its counters. The fixture is of a Triton kernel on an H100."""
 
+import csv
+import io
 import lzma
 from pathlib import Path
 
@@ -44,3 +46,15 @@ def test_each_launch_is_a_result_and_quotes_in_the_source_are_kept(read):
 
 def test_a_page_that_ends_inside_a_row_is_refused(read):
     assert "cut short" in read.error(PAGE[:-40])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_page_that_a_spreadsheet_saved_has_the_same_counters(read, run, separator):
+    rows = [line.rstrip(",")[1:-1].split('","') for line in PAGE.splitlines() if line.startswith('"')]
+    saved, width = io.StringIO(), max(map(len, rows))
+    csv.writer(saved, delimiter=separator).writerows(row + [""] * (width - len(row)) for row in rows)
+    (again,) = read.text(saved.getvalue())
+    before, after = (
+        [(e.line, e.counters) for e in each.results[0].kernels[0].source] for each in (run, again)
+    )
+    assert after == before

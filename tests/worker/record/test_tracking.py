@@ -2,9 +2,12 @@
 
 import json
 
+import httpx
 import pytest
 from rig import Fleet, until
 
+from warpwatch.schema.config.file import load_config
+from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.measure.request import Command, Request
 from warpwatch.worker.record.commands import command_line, default_name, selected_commands
 
@@ -73,6 +76,9 @@ def test_a_slower_kernel_is_bisected_to_its_commit_unattended(tmp_path, fake_cud
             fleet.client.enqueue("kernels", sha)
         fleet.start_worker("gpu-0", "gpu", **fake_cuda("cuda-13"))
         alert = until(lambda: next((each for each in fleet.client.alerts() if each.conclusion), None), 0.3)
+        signed = {"Authorization": f"Bearer {fleet.tokens['write']}"}
+        asked = httpx.post(f"{fleet.url}/api/v1/alerts/{alert.id}/diagnose", headers=signed)
+    assert (asked.status_code, "only benchmark files" in asked.text) == (409, True)
     assert (alert.lead.benchmark, alert.lead.commit, alert.lead.commits) == ("norm", commits[2], 1)
 
 
@@ -128,3 +134,9 @@ def test_a_narrowed_request_runs_only_what_can_give_its_cases(tmp_path, narrowin
     commands = [Command(name, ("true",)) for name in ("train", "train-long")]
     chosen, suite = selected_commands(Request("model", paths=[tmp_path], commands=commands, **narrowing))
     assert ([each.name for each in chosen], suite) == (names, needs_suite)
+
+
+def test_a_pasted_no_break_space_in_a_command_is_named(tmp_path):
+    (file := tmp_path / "warpwatch.toml").write_text('projects.model.record.train = "python\xa0train.py"')
+    with pytest.raises(WarpwatchError, match=r"record\.train: holds U\+00A0"):
+        load_config(file)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from warpwatch.formats.base.table import separator_of, split
 from warpwatch.schema.run import InstructionKind, LineCounters
 
 # The page shortens the names that the metrics have.
@@ -31,6 +32,7 @@ _ACCESSES: dict[tuple[str, str], InstructionKind] = {
     ("Local", "Store"): "local_accesses",
 }
 _EXECUTED = "Instructions Executed"
+_TITLES = ("File Path", "Kernel Name", "Function Name")
 _OPCODE = re.compile(r"\s*(?:@!?\w+\s+)?(\w*)")
 
 
@@ -56,7 +58,7 @@ class CountedInstruction:
         return _ACCESSES.get((space, operation), "other")
 
     def count(self, column: str) -> int:
-        digits = self.cells.get(column, "").replace(",", "")
+        digits = self.cells.get(column, "").replace(",", "").removesuffix(".0")
         return int(digits) if re.fullmatch(r"[0-9]{1,15}", digits) else 0
 
 
@@ -101,10 +103,19 @@ def read_launches(page: str) -> list[CountedLaunch]:
 
 
 def _rows(page: str) -> Iterator[tuple[int, list[str]]]:
-    """This is not CSV as the csv module reads it, because quotes in the source are not escaped."""
-    for number, line in enumerate(page.splitlines(), 1):
-        if line.startswith('"'):
-            yield number, line.rstrip(",")[1:].removesuffix('"').split('","')
+    """The profiler's own page is not CSV, because it does not escape the quotes in the source.
+
+    A page that a spreadsheet has saved is, and all of its rows are as wide as the widest.
+    """
+    lines = page.splitlines()
+    header = next((line for line in lines if _EXECUTED in line and "Address" in line), "")
+    is_as_written, separator = f'","{_EXECUTED}","' in header, separator_of(header)
+    for number, line in enumerate(lines, 1):
+        if is_as_written and line.startswith('"'):
+            cells = line.rstrip(",")[1:].removesuffix('"').split('","')
+        elif is_as_written or not header or not any(cells := split(line, separator)):
+            continue
+        yield number, cells[:2] if cells[0] in _TITLES and not any(cells[2:]) else cells
 
 
 def line_counters(instructions: Iterable[tuple[CountedInstruction, InstructionKind]]) -> LineCounters:

@@ -57,6 +57,12 @@ def _inside(pattern: str) -> str:
     return pattern
 
 
+def _shell_line(line: str) -> str:
+    if "\xa0" in line:
+        raise ValueError("holds U+00A0, a no-break space, which a shell does not take for a space")
+    return line
+
+
 def _cron_line(line: str) -> str:
     next_tick(line, "UTC", datetime.now(UTC))
     return line
@@ -85,7 +91,10 @@ class Project(Thresholds):
     suite_repository: Phrase | None = None
     suite_revision: Word | None = None
     command: Phrase | None = None
-    record: Annotated[dict[Word, Phrase], Field(description="Shell commands to record, by name.")] = {}
+    record: Annotated[
+        dict[Word, Annotated[Phrase, AfterValidator(_shell_line)]],
+        Field(description="Shell commands to record, by name."),
+    ] = {}
     results: list[Annotated[Phrase, AfterValidator(_inside)]] = []
     unit: Word | None = None
     environments: Annotated[list[Word], Field(min_length=1)] = ["default"]

@@ -66,8 +66,13 @@ def diagnose(
     conceal(config := load_config(settings.config))
     if out.exists() and not out.is_dir():
         raise WarpwatchError(f"--out {out} is a file; name a folder")
+    suite = find_run_target(config, project, paths or []).request
+    if suite.commands and not suite.paths:
+        raise WarpwatchError("only benchmark files can be diagnosed, and this project records commands")
     request = replace(
-        find_run_target(config, project, paths or []).request,
+        suite,
+        commands=[],
+        kernel_times=False,
         expression=expression,
         providers=provider or [],
         counters=counters,

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from warpwatch.analysis.kernels.occupancy import LIMITS
 from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.profiles import KERNELS_ONLY
 from warpwatch.schema.run import BenchmarkInfo, Machine, Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.env.environments import Interpreter
@@ -23,7 +24,7 @@ from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.extra.counter_pass import add_counters
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
 from warpwatch.worker.measure.extra.interpreter_pass import check_in_interpreter
-from warpwatch.worker.measure.extra.kernel_times import KERNELS_ONLY, add_kernel_times
+from warpwatch.worker.measure.extra.kernel_times import add_kernel_times
 from warpwatch.worker.measure.extra.sanitizer_pass import NOT_SANITIZED, add_invalid_accesses
 from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.partial_results import PartialResults

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from warpwatch.formats.base.builder import short_name
 from warpwatch.schema.config.file import Project
-from warpwatch.schema.values import Scalar, storable_text
+from warpwatch.schema.profiles import is_from_command, is_recorded_test
+from warpwatch.schema.values import storable_text
 from warpwatch.worker.host.credentials import is_secret, redacted
 from warpwatch.worker.measure.request import Command, Request
 
@@ -63,14 +64,9 @@ def selected_commands(request: Request) -> tuple[list[Command], bool]:
     if not wanted:
         is_narrowed = has_suite and bool(request.expression or request.providers or request.quick)
         return [] if is_narrowed else request.commands, has_suite
-    owners = [{each for each in request.commands if _is_from(each, *case)} for case in wanted]
+    owners = [{each for each in request.commands if is_from_command(each.name, *case)} for case in wanted]
     # A test's cases do not say which command ran the test.
     unowned = [benchmark for (benchmark, _), found in zip(wanted, owners, strict=True) if not found]
-    is_test = [": " in benchmark or not has_suite for benchmark in unowned]
+    is_test = [is_recorded_test(benchmark) or not has_suite for benchmark in unowned]
     chosen = [each for each in request.commands if any(is_test) or any(each in found for found in owners)]
     return chosen, not all(is_test)
-
-
-def _is_from(command: Command, benchmark: str, params: dict[str, Scalar]) -> bool:
-    names = (benchmark, str(params.get("step", "")), str(params.get("program", "")))
-    return any(re.match(rf"{re.escape(command.name)}($|[ ,:])", name) for name in names)

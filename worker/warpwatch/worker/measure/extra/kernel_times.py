@@ -8,13 +8,12 @@ from __future__ import annotations
 from statistics import median
 from typing import TYPE_CHECKING
 
+from warpwatch.schema.profiles import KERNELS_ONLY
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Fields
 
-# A provider that waits for the GPU has a second result, under its name with this at the end.
-KERNELS_ONLY = " (kernels)"
 _NOTE = "This is the time of its kernels and copies alone, without the host's work between them."
 
 
