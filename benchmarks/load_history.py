@@ -87,13 +87,16 @@ def fill(database, generate, commits, count):
     details = [[pack_fields({"kernels": kernels_of(each, step)}) for step in (0, 1)] for each in range(count)]
     totals = Counter(result.benchmark for result in first.results)
 
+    # The generated results have none of the figures that are copied into columns after `detail`.
+    copies = [None] * (len(results.c) - results.c.keys().index("detail") - 1)
+
     def rows(numbers):
         for number in numbers:
             stepped, samples = generate.measured(number, count)
             times = np.median(samples, axis=1).tolist()
             for each, step in enumerate(stepped.tolist()):
                 figures = "ok", times[each], BYTES, FLOPS, None, None, samples[each].astype("<f8").tobytes()
-                yield run_ids[number], each, series_ids[each], *figures, details[each][step], *[None] * 4
+                yield run_ids[number], each, series_ids[each], *figures, details[each][step], *copies
 
     for start in range(1, commits, RUNS_AT_A_TIME):
         numbers = range(start, min(start + RUNS_AT_A_TIME, commits))
