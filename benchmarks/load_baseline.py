@@ -9,6 +9,8 @@ from statistics import median
 import psycopg
 import sqlalchemy as sa
 
+from warpwatch.store.db.tables import results
+
 FIELDS = ("commit", "software", "status", "time_ns", "gbps", "tflops", "started_at", "run_id", "result")
 
 
@@ -40,8 +42,8 @@ class Baseline:
             figures = "ok", median(samples), each["bytes"], each["flops"], None, None
             detail = json.dumps({"kernels": each["kernels"]}).encode()
             rows.append((number, index, index, *figures, struct.pack(f"<{len(samples)}d", *samples), detail))
-        marks = ", ".join([self.mark] * 11)
-        self.driver.cursor().executemany(f"INSERT INTO bare VALUES ({marks}{', NULL' * 4})", rows)
+        marks = ", ".join([self.mark] * len(rows[0]) + ["NULL"] * (len(results.c) - len(rows[0])))
+        self.driver.cursor().executemany(f"INSERT INTO bare VALUES ({marks})", rows)
         self.driver.commit()
 
     def read(self, series_id):
