@@ -14,7 +14,6 @@ from warpwatch.alerts.summary import add_changes, refresh_alerts
 from warpwatch.schema.config.file import Config
 from warpwatch.store.db.alert_tables import alerts, changes, series_states
 from warpwatch.store.db.engine import Database, Lock, batches, insert_rows, plain_rows
-from warpwatch.store.db.tables import series
 from warpwatch.store.series.project_history import load_history
 
 # Other processes may scan at the same time, and the first to finish wins. Threads scan one at a time.
@@ -41,9 +40,7 @@ def _scan_project(database: Database, config: Config, name: str) -> bool:
         latest = {} if moved is None else _load_latest(connection, backlog.project_id)
         scan = Scan(connection, config, backlog, history, latest)
         diff, machines = scan.run(moved), judge_machines(history, scan.view_of, moved)
-        by_method = sa.select(series.c.id).filter_by(project_id=backlog.project_id, method="trace")
-        traced = set(connection.scalars(by_method))
-    coverage = classify(latest, scan.suite_failures, traced, history)
+    coverage = classify(latest, scan.suite_failures, scan.traced, history)
     with database.write(Lock.ALERTS) as connection:
         if not backlog.clear(connection, history):
             return False

@@ -65,6 +65,7 @@ class Scan:
         query = sa.select(series).filter_by(project_id=backlog.project_id).order_by(series.c.id)
         self._series = {row.id: row for row in connection.execute(query)}
         self.suite_failures = {row.id for row in self._series.values() if is_suite_failure(row)}
+        self.traced = {row.id for row in self._series.values() if row.method == "trace"}
         self._by_track = defaultdict[Track, list[Row]](list)
         for row in self._series.values():
             self._by_track[_track_of(row)].append(row)

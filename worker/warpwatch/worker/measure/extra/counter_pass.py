@@ -15,7 +15,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.host.processes import run_to_end
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
-from warpwatch.worker.measure.extra.kernel_times import merge_kernels, ran_same_kernels
+from warpwatch.worker.measure.extra.kernel_times import binary_hashes, merge_kernels
 from warpwatch.worker.measure.extra.line_counters import add_line_counters, attach_pages
 from warpwatch.worker.measure.partial_results import PartialResults
 
@@ -55,7 +55,7 @@ def _count(passes: ExtraPasses, profiler: ncu.Profiler, chosen: Sequence[Measure
         outcome, profiled = partial.outcome(key, provider), ranges.get(nvtx_range(number))
         if outcome.get("status") != "profiled" or not profiled:
             fields["notes"].append(f"No counters: {outcome.get('message') or failure or 'no kernel ran'}")
-        elif not ran_same_kernels(outcome, fields):
+        elif outcome["hashes"] != binary_hashes(fields):
             fields["notes"].append("No counters: under the profiler it ran other kernels than were timed.")
         else:
             fields["kernels"] = merge_kernels(fields["kernels"], [each.fields() for each in profiled])
@@ -76,7 +76,7 @@ def _counted_launches(fields: Fields) -> int:
 def _count_traffic(passes: ExtraPasses, profiler: ncu.Profiler, chosen: Sequence[MeasuredResult]) -> None:
     """Counts DRAM's bytes again, with each kernel finding in L2 what the one before it left there."""
     plan = passes.plan("profile", chosen)
-    plan["cold_ranges"] = [nvtx_range(n) for n, each in enumerate(chosen) if not passes.is_warm(each)]
+    plan["cold_ranges"] = passes.cold_ranges(chosen)
     ranges, _, _ = _profile(passes, profiler, plan, ncu.TRAFFIC)
     for number, (_, _, fields) in enumerate(chosen):
         kernels = [kernel for kernel in fields["kernels"] if "counters" in kernel]

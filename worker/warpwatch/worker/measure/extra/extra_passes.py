@@ -50,6 +50,9 @@ class ExtraPasses:
         whole = self.measured.results_by_provider(self.measured.cases[result.case])[result.provider]
         return whole.get("cache") == "warm"
 
+    def cold_ranges(self, chosen: Sequence[MeasuredResult]) -> list[str]:
+        return [nvtx_range(number) for number, each in enumerate(chosen) if not self.is_warm(each)]
+
     def plan(self, name: PassName, chosen: Sequence[MeasuredResult]) -> Plan:
         """Returns a plan that runs only these results, with the configurations that autotuners chose."""
         only: dict[str, dict[str, Rerun]] = {}

@@ -9,7 +9,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from warpwatch.schema.profiles import KERNELS_ONLY
-from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult, nvtx_range
+from warpwatch.worker.measure.extra.extra_passes import ExtraPasses, MeasuredResult
 
 if TYPE_CHECKING:
     from warpwatch.bench.passes.protocol import Fields
@@ -28,11 +28,13 @@ def add_kernel_times(passes: ExtraPasses, *, only_waiting: bool) -> None:
         return
     plan = passes.plan("profile", chosen)
     plan["traced"] = True
-    plan["cold_ranges"] = [nvtx_range(n) for n, each in enumerate(chosen) if not passes.is_warm(each)]
+    plan["cold_ranges"] = passes.cold_ranges(chosen)
     partial, _ = passes.run(plan, "Timing kernels")
     for result in chosen:
         outcome = partial.outcome(result.case, result.provider)
-        if outcome.get("status") == "profiled" and ran_same_kernels(outcome, result.fields):
+        # The counter pass may have reordered the kernels, so only here is their order not compared.
+        timed = sorted(binary_hashes(result.fields))
+        if outcome.get("status") == "profiled" and sorted(outcome["hashes"]) == timed:
             _add_times(result.fields, outcome["kernels"])
             if "host_wait" in result.fields and median(outcome.get("gpu_samples_ns") or [0]):
                 _add_result(passes, result, outcome["gpu_samples_ns"])
@@ -73,10 +75,9 @@ def _add_result(passes: ExtraPasses, result: MeasuredResult, samples_ns: list[fl
     }
 
 
-def ran_same_kernels(outcome: Fields, timed: Fields) -> bool:
-    """Whether an extra pass launched the Triton binaries that were timed."""
-    hashes = [kernel["binary_hash"] for kernel in timed["kernels"] if "binary_hash" in kernel]
-    return sorted(outcome["hashes"]) == sorted(hashes)
+def binary_hashes(timed: Fields) -> list[str]:
+    """Returns the hashes of a result's Triton binaries, which an extra pass must launch again."""
+    return [kernel["binary_hash"] for kernel in timed["kernels"] if "binary_hash" in kernel]
 
 
 def merge_kernels(from_triton: list[Fields], profiled: list[Fields]) -> list[Fields]:
