@@ -1,11 +1,12 @@
 """Plants a spill in one of 16 commits, queues only the first and the last, and waits for an alert to name it.
 
 python benchmarks/bisection.py FOLDER [--recorded]
-It starts its own Redis, server and worker, and leaves each run in FOLDER, labelled as planted. With no GPU,
-the planted commit slows the torch provider instead.
+It starts its own server and worker, and Redis if that is installed. It then waits for the alert's diagnosis.
+It leaves that in FOLDER with each run, labelled as planted. With no GPU, the planted commit slows the torch
+provider instead.
 
-With --recorded, the project records benchmarks/programs/llama.py decoding, and needs no Redis. The planted
-commit gives one of its kernels 10% more work.
+With --recorded, the project records benchmarks/programs/llama.py decoding. The planted commit gives one of
+its kernels 10% more work.
 """
 
 import shutil
@@ -19,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from rig import Fleet, until
 
 from warpwatch.analysis.changepoints.blame import change_line
+from warpwatch.cli.output.diagnosis_table import print_diagnosis
 from warpwatch.worker.host.gpu import find_gpu
 
 COMMITS, GUILTY, PATIENCE_S = 16, 10, 900
@@ -72,7 +74,8 @@ def main(scratch, folder, recorded):
     measured = (
         'counters = false\nrecord.decode = "python llama.py decode"' if recorded else 'suite = "suite.py"'
     )
-    with Fleet(scratch, f"sqlite:///{scratch}/bisection.db", shutil.which("redis-server")) as fleet:
+    redis_server = shutil.which("redis-server")
+    with Fleet(scratch, f"sqlite:///{scratch}/bisection.db", redis_server) as fleet:
         (scratch / "warpwatch.toml").write_text(f'[projects.kernels]\nrepository = "repository"\n{measured}')
         commits = [
             fleet.repository.commit(
@@ -81,7 +84,7 @@ def main(scratch, folder, recorded):
             )
             for number in range(COMMITS)
         ]
-        fleet.do_without_redis() if recorded else fleet.start_redis()
+        fleet.start_redis() if redis_server else fleet.do_without_redis()
         fleet.start_server()
         fleet.start_worker("gpu-0", "auto", OMP_NUM_THREADS="1")
         started, client = time.monotonic(), fleet.client
@@ -99,11 +102,21 @@ def main(scratch, folder, recorded):
             for run in (client.run(each.id) for each in client.runs()):
                 run.labels.append("planted")
                 (folder / f"{run.started_at:%H%M%S}-{run.commit.sha[:7]}.json").write_text(run.to_json())
+        bisected_s, diagnosis = time.monotonic() - started, None
+        if not recorded:
+            job = until(lambda: next((job for job in client.jobs() if job.diagnosis), None), 1, 60)
+            until(lambda: client.job(job.id).ended_at, 1, PATIENCE_S)
+            print(fleet.log_of(job))
+            diagnosis = next(client.diagnoses("kernels", alert.id), None)
         runs = [client.run(each) for job in ends for each in client.job(job.id).run_ids]
         places = [commits.index(point.commit) for point in client.points(alert.lead.series_id)]
 
     print(f"{alert.title}\n{alert.conclusion}\n{change_line(alert.lead, 6)}")
-    print(f"{time.monotonic() - started:.0f} s, on {runs[0].machine.device}")
+    print(f"{bisected_s:.0f} s, on {runs[0].machine.device}")
+    if diagnosis:
+        print_diagnosis(diagnosis)
+        (folder / "diagnosis.json").write_text(diagnosis.model_dump_json())
+        print(f"The diagnosis was stored after {time.monotonic() - started:.0f} s.")
     checks = {
         "both ends were measured": len(runs) == 2,
         "the points are in git's order": places == sorted(places) and {0, COMMITS - 1} <= set(places),
@@ -112,10 +125,18 @@ def main(scratch, folder, recorded):
     if recorded:
         checks["the kernel is named"] = "squash_kernel" in change_line(alert.lead, 6)
     else:
+        checks["a job diagnosed it"] = bool(diagnosis and diagnosis.cases)
+    if redis_server:
         checks["the jobs went through Redis and Celery"] = "Connected to Redis" in fleet.log("gpu-0")
     if has_gpu and not recorded:
         checks["both ends have counters"] = all(
             each.kernels[0].counters for run in runs for each in run.results
+        )
+        found = (
+            {each.name: each for case in diagnosis.cases for each in case.experiments} if diagnosis else {}
+        )
+        checks["a setting wins the time back"] = "settings" in found and any(
+            each.checked and (each.won_back or 0) > 0.9 for each in found["settings"].trials[1:]
         )
         checks["the spill is its cause"] = "spills" in [cause.kind for cause in alert.lead.causes]
     for name, holds in checks.items():

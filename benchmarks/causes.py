@@ -1,6 +1,6 @@
-"""Checks on a GPU that the first cause is the true one, on twelve planted commits and three real changes.
+"""Checks on a GPU that the first cause is the true one, on planted commits and three real changes.
 
-python benchmarks/causes.py FOLDER [--checks planted liger release ptxas]
+python benchmarks/causes.py FOLDER [--checks planted later autotuner liger release ptxas]
 
 Each run and diagnosis is kept in FOLDER, and one that is already there is not measured again. Each planted
 commit slows another benchmark, so only the first and the last commit are measured.
@@ -14,9 +14,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
+from causes_commits import COMMITS, LATER_COMMITS, Planted
 from verdicts import SUITE as VERDICTS_SUITE
 from verdicts import measured, run_checks
 
@@ -34,105 +35,36 @@ REAL_SUITE = VERDICTS_SUITE.with_name("causes_real_suite.py")
 LONGEST_DIAGNOSIS_S = 300
 
 
-class Planted(NamedTuple):
-    """A commit. ``causes`` are the right kinds or names of its first cause, and ``line`` is its text."""
-
-    benchmark: str
-    subject: str
-    old: str
-    new: str
-    causes: tuple[str, ...]
-    line: str | None = None
+def commit(suite, text, subject):
+    git = ["git", "-C", suite.parent, "-c", "user.name=Check", "-c", "user.email=check@example.com"]
+    suite.write_text(text)
+    subprocess.run([*git, "add", suite.name], check=True)
+    subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "-m", subject], check=True)
 
 
-COMMITS = [
-    Planted(
-        "add_symmetric",
-        "Read the symmetric operand by columns",
-        "tl.load(right + row * N + columns)",
-        "tl.load(right + columns * N + row)",
-        ("uncoalesced_loads",),
-        "far = tl.load",
-    ),
-    Planted(
-        "softmax_in_registers",
-        "Limit the softmax's registers",
-        "num_warps=2)",
-        "num_warps=2, maxnreg=32)",
-        ("spills",),
-    ),
-    Planted(
-        "transpose",
-        "Drop the swizzle of the transposed tile",
-        "SwizzledSharedLayout(1, 1, 32,",
-        "SwizzledSharedLayout(1, 1, 1,",
-        ("bank_conflicts", "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"),
-        "tile.load(DOWN)",
-    ),
-    Planted(
-        "clamp",
-        "Count the clipped values",
-        "    tl.store(target + places, tl.minimum(",
-        "    tl.atomic_add(clipped + places % 8, 1, mask=values > 2.5)\n"
-        "    tl.store(target + places, tl.minimum(",
-        ("atomics", "atomic_contention"),
-        "tl.atomic_add",
-    ),
-    Planted(
-        "scale_once", "Negate in a kernel of its own", "scaled(x, -2.0)", "scaled(x, 2.0).neg()", ("kernels",)
-    ),
-    Planted(
-        "invert",
-        "Compile one kernel for every count of bytes",
-        "@triton.jit\ndef invert_bytes",
-        '@triton.jit(do_not_specialize=["count"])\ndef invert_bytes',
-        ("global_loads", "narrow_loads"),
-        "mask=places < count",
-    ),
-    Planted("matmul_tiled", "Use smaller tiles", "TILE=128, DEPTH=64)", "TILE=32, DEPTH=64)", ("TILE",)),
-    Planted(
-        "matmul_tuned",
-        "Tune over smaller tiles",
-        '{"TILE": 128, "DEPTH": 64}, num_warps=8',
-        '{"TILE": 32, "DEPTH": 32}, num_warps=2',
-        ("autotune",),
-    ),
-    Planted(
-        "scale_by_tensor",
-        "Read the factor from the GPU",
-        "factor = 3.0",
-        "factor = stored_factor.item()",
-        ("host",),
-        "stored_factor.item()",
-    ),
-    Planted("newton_root", "Take more Newton steps", "steps=2,", "steps=40,", ("other",), "squares / roots"),
-    Planted("matmul_pipelined", "Turn the pipeline off", "num_stages=4", "num_stages=1", ("stages",)),
-    Planted(
-        "softmax_fused", "Leave wide rows to PyTorch", "x.shape[1] > 8192", "x.shape[1] > 64", ("kernels",)
-    ),
-]
-
-
-def planted(options):
+@contextmanager
+def healthy_suite():
+    """Gives the suite's file in a new repository, whose only commit is on `main`."""
     with tempfile.TemporaryDirectory() as folder:
-        git = ["git", "-C", folder, "-c", "user.name=Check", "-c", "user.email=check@example.com"]
-        subprocess.run([*git, "init", "--quiet", "--initial-branch=main"], check=True)
-        suite = Path(folder, SUITE.name)
+        subprocess.run(["git", "-C", folder, "init", "--quiet", "--initial-branch=main"], check=True)
+        commit(suite := Path(folder, SUITE.name), SUITE.read_text(), "Add twelve healthy benchmarks")
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", "-b", "planted-causes"], check=True)
+        yield suite
 
-        def commit(text, subject):
-            suite.write_text(text)
-            subprocess.run([*git, "add", suite.name], check=True)
-            subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "-m", subject], check=True)
 
+def plant(suite, changes):
+    for each in changes:
+        if (text := suite.read_text()).count(each.old) != 1:
+            raise WarpwatchError(f"{SUITE.name} must hold {each.old!r} exactly once")
+        commit(suite, text.replace(each.old, each.new), each.subject)
+
+
+def planted(options, name="planted", changes=COMMITS):
+    with healthy_suite() as suite:
         fields = {"paths": [suite], "cwd": suite.parent, "counters": True, "quick": True, "ceilings": False}
-        commit(SUITE.read_text(), "Add twelve healthy benchmarks")
-        subprocess.run([*git, "checkout", "--quiet", "-b", "planted-causes"], check=True)
         base = measured(options, "planted-base", labels=["planted"], **fields)
-        for each in COMMITS:
-            if (text := suite.read_text()).count(each.old) != 1:
-                raise WarpwatchError(f"{SUITE.name} must hold {each.old!r} exactly once")
-            commit(text.replace(each.old, each.new), each.subject)
-        head = measured(options, "planted-head", labels=["planted"], **fields)
+        plant(suite, changes)
+        head = measured(options, f"{name}-head", labels=["planted"], **fields)
     scores = []
     for verdict, comparison in (
         ("slower", compare_runs([base], [head])),
@@ -140,10 +72,22 @@ def planted(options):
     ):
         print_comparison(comparison)
         pairs = {pair.benchmark: pair for pair in comparison.items}
-        wrong = [each.subject for each in COMMITS if not is_named(each, pairs[each.benchmark], verdict)]
-        print(f"\nRight as {verdict}: {len(COMMITS) - len(wrong)} of {len(COMMITS)}. Wrong: {wrong}\n")
-        scores.append(len(COMMITS) - len(wrong))
-    return min(scores) >= len(COMMITS) - 1
+        wrong = [each.subject for each in changes if not is_named(each, pairs[each.benchmark], verdict)]
+        print(f"\nRight as {verdict}: {len(changes) - len(wrong)} of {len(changes)}. Wrong: {wrong}\n")
+        scores.append(len(changes) - len(wrong))
+    return min(scores) >= len(changes) - 1
+
+
+def later(options):
+    return planted(options, "later", LATER_COMMITS)
+
+
+def autotuner(options):
+    """Diagnoses two commits, of which the second leaves the autotuner only worse choices."""
+    with healthy_suite() as suite:
+        plant(suite, [each for each in COMMITS if each.benchmark == "matmul_tuned"])
+        _, found = diagnosed(options, "autotuner", "main", "planted-causes", suite, "-k", "matmul_tuned")
+    return found["autotuner"].outcome == "found" and (found["autotuner"].trials[-1].won_back or 0) > 0.9
 
 
 def is_named(commit, pair, verdict):
@@ -201,6 +145,7 @@ def release(options):
         "ptxas is cleared": found["ptxas"].outcome == "cleared",
         "the shared-memory loads have a line": any(each.name == "shared_loads" for each in causes),
         "a setting is as fast as the base": best >= 1,
+        "the first slow release is named": "3.9.0, after" in found["releases"].conclusion,
         "the reproducer shows the ratio": found["reproducer"].outcome == "found",
         f"it took {took_s:.0f} s": took_s <= LONGEST_DIAGNOSIS_S,
     }
@@ -232,7 +177,7 @@ def ptxas(options):
 
 
 def main():
-    checks = {check.__name__: check for check in (planted, liger, release, ptxas)}
+    checks = {check.__name__: check for check in (planted, later, autotuner, liger, release, ptxas)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))

@@ -22,7 +22,7 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import ALIVE
 from warpwatch.store.db.engine import Database, Lock
 
-SWEEP_S, WATCH_S, DIAGNOSE_S = 2.0, 1.0, 60.0
+SWEEP_S, WATCH_S, DIAGNOSE_S = 2.0, 1.0, 15.0
 
 
 @contextmanager

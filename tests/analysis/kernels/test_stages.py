@@ -2,7 +2,9 @@
 
 import pytest
 
+from warpwatch.analysis.kernels.source import KIND_WORDS
 from warpwatch.analysis.kernels.stages import diff_stages
+from warpwatch.bench.device import sass
 
 LOOPS = {
     "ptx": "ld.global.b32 %r1, [%rd1];\n$L__BB0_1:\n{body}@%p1 bra $L__BB0_1;\nret;",
@@ -24,6 +26,14 @@ def listing(language, loads):
 def test_what_a_loop_gained_is_named(language):
     (diff,) = diff_stages(listing(language, 8), listing(language, 20), same_compiler=False)
     assert diff.changes == diff.in_hot_loop == ["shared-memory loads 8 → 20"]
+
+
+@pytest.mark.parametrize(("opcode", "kind"), sass._KIND_OF.items())
+def test_an_opcode_is_of_the_same_kind_here_as_on_its_source_line(opcode, kind):
+    (diff,) = diff_stages(
+        {"sass": "    EXIT"}, {"sass": f"    {opcode}.E R1, [R2]\n    EXIT"}, same_compiler=True
+    )
+    assert diff.changes == [f"{KIND_WORDS[kind]} 0 → 1"]
 
 
 def test_a_few_instructions_are_a_difference_only_under_one_compiler():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from warpwatch.formats.ncu.binary_report import find_ncu
-from warpwatch.worker.measure.extra.ncu import COUNTERS
+from warpwatch.worker.measure.extra.ncu import COUNTERS, STALLS
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,9 @@ def test_every_provider_has_counters_on_a_gpu(run, one, device):
         assert any(note.startswith(("No GPU", "No counters")) for note in run.notes)
         return
     assert all(result.kernels for result in run.results)
-    assert all(set(kernel.counters) == set(COUNTERS) for kernel in kernels)
+    for kernel in kernels:
+        # The two percentages that follow from the traffic are dropped where that is counted again.
+        assert len(set(COUNTERS) - {STALLS} - set(kernel.counters)) == (2 if kernel.traffic_as_timed else 0)
     for provider in ("triton", "torch"):
         (kernel,) = one(run, "scale", provider, n=2**24).kernels
         assert kernel.counters["dram__bytes_read.sum"] == pytest.approx(4 * 2**24, rel=0.02)

@@ -52,6 +52,13 @@ def test_inputs_that_fit_in_l2_are_not_read_from_it(run, one):
     assert warm.time_ns < cold.time_ns
 
 
+def test_the_counters_of_a_warm_cache_show_no_traffic_that_it_never_had(measured, one):
+    run = measured("on_gpu.py", device="gpu", expression="fits_in_l2", counters=True)
+    cold, warm = (one(run, "fits_in_l2", "triton", cache=cache).kernels[0] for cache in ("cold", "warm"))
+    assert cold.counters["dram__bytes_read.sum"] == pytest.approx(4 * 2**21, rel=0.02)
+    assert warm.counters["dram__bytes_read.sum"] < 0.1 * 4 * 2**21
+
+
 def test_the_gpu_and_its_state_are_recorded(run, one):
     result = one(run, "earlier", "triton")
     assert run.software["driver"] == run.machine.driver

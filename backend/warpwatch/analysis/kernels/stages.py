@@ -21,12 +21,12 @@ _LEAST_LOOP_SHARE = 0.05
 # Each pattern covers LLVM's instructions and intrinsics, PTX, and SASS. The first that matches is taken.
 _KINDS: dict[InstructionKind, str] = {
     "async_copies": r"cp\.async\.(c[ag]|bulk\.(tensor|shared|global))|\b(LDGSTS|UTMA(LD|ST)G|UBLKCP)\b",
-    "atomics": r"\b(atom|red)\.|\batomicrmw\b|\bcmpxchg\b|\b(ATOM|RED)[GS]?\b",
+    "atomics": r"\b(atom|red|cp\.reduce)\.|\b(atomicrmw|cmpxchg)\b|\b((ATOM|RED)[GS]?|UTMAREDG|UBLKRED)\b",
     "mma": r"\b(mma\.sync|wgmma\.mma_async|tcgen05\.mma|nvvm\.mma)|\b[A-Z]+MMA\b",
     "shared_loads": r"\bld\.shared|ldmatrix|= load .*addrspace\(3\)|\bLDSM?\b",
     "shared_stores": r"\bst\.shared|stmatrix|^store .*addrspace\(3\)|\bSTSM?\b",
-    "global_loads": r"\bld\.[\w.]*global|= load .*addrspace\(1\)|\bLDG\b",
-    "global_stores": r"\bst\.[\w.]*global|^store .*addrspace\(1\)|\bSTG\b",
+    "global_loads": r"\bld\.[\w.]*global|= load .*addrspace\(1\)|\bLDG?\b",
+    "global_stores": r"\bst\.[\w.]*global|^store .*addrspace\(1\)|\bSTG?\b",
     "local_accesses": r"\b(ld|st)\.local|\b(LDL|STL)\b",
     "barriers": r"\bbar\.sync|\bbarrier(0|\.cta|\.sync)|\bBAR\b",
 }
