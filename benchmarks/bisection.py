@@ -103,7 +103,7 @@ def main(scratch, folder, recorded):
                 run.labels.append("planted")
                 (folder / f"{run.started_at:%H%M%S}-{run.commit.sha[:7]}.json").write_text(run.to_json())
         bisected_s, diagnosis = time.monotonic() - started, None
-        if not recorded:
+        if not recorded and alert.lead.verification == "confirmed":
             job = until(lambda: next((job for job in client.jobs() if job.diagnosis), None), 1, 60)
             until(lambda: client.job(job.id).ended_at, 1, PATIENCE_S)
             print(fleet.log_of(job))
