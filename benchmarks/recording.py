@@ -10,11 +10,14 @@ once, but only one at a time uses the GPU.
 """
 
 import argparse
+import fcntl
 import os
 import re
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 from statistics import mean, median, stdev
@@ -23,7 +26,12 @@ from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.schema.run import Run
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
-MODES, CHANGES = ("train", "compiled", "decode"), ("slower", "unfused", "item")
+MODES = ("train", "compiled", "decode")
+CHANGES = {
+    "slower": "the kernel is named alone",
+    "unfused": "kernels came and went",
+    "item": "idle time is the largest part",
+}
 SCRIPTS = {
     "bare": "bare_loop.py",
     "options": "with_options.py --powers 25 27",
@@ -32,17 +40,28 @@ SCRIPTS = {
     "proton": "with_proton.py",
 }
 UNRECORDED = 2
+# This many processes keep the GPU busy. More would only disturb the host's part of a step.
+IMPORTING = 5
 
 
 class Bench:
     def __init__(self, folder):
         self.folder, self.missed = folder.resolve(), False
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.turn, self.started = self.folder / "locks" / "turn", time.monotonic()
+        self.turn.parent.mkdir(parents=True, exist_ok=True)
 
-    def start_all(self, jobs, in_turn=True):
-        """A job is a label, a command, and the name to record it under, or None to run it by itself."""
-        with ThreadPoolExecutor(4 if in_turn else 12) as pool:
-            list(pool.map(lambda job: self._run(*job, in_turn), jobs))
+    def measure(self, warm_ups, jobs):
+        """A job is a label, a command, and the name to record it under, or None to run it by itself.
+
+        The warm-ups fill the compilers' caches, all at once. The first jobs do their imports meanwhile.
+        """
+        with ThreadPoolExecutor(IMPORTING) as pool:
+            with self.turn.open("w") as turn, ThreadPoolExecutor(len(warm_ups)) as warming:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                warm = warming.map(lambda job: self._run(*job, in_turn=False), warm_ups)
+                measured = pool.map(lambda job: self._run(*job, in_turn=True), jobs)
+                list(warm)
+            list(measured)
 
     def _run(self, label, line, name, in_turn):
         if (output := self.folder / f"{label}.txt").exists():
@@ -54,7 +73,8 @@ class Bench:
         # The scripts take turns by themselves, so each gets a lock of Warpwatch's to itself.
         variables = {"WARPWATCH_LOCKS": f"{self.folder}/locks/{label}"}
         Path(variables["WARPWATCH_LOCKS"]).mkdir(parents=True, exist_ok=True)
-        variables |= {"TURN": f"{self.folder}/locks/turn"} if in_turn else {}
+        # With warm caches, Inductor's workers would only have to be started and waited for.
+        variables |= {"TURN": str(self.turn), "TORCHINDUCTOR_COMPILE_THREADS": "1"} if in_turn else {}
         done = subprocess.run(
             command, cwd=PROGRAMS, env=os.environ | variables, capture_output=True, text=True
         )
@@ -62,6 +82,7 @@ class Bench:
             print(f"{label} failed:\n{done.stdout[-1500:]}{done.stderr[-2500:]}", flush=True)
         else:
             output.write_text(done.stdout)
+            print(f"{time.monotonic() - self.started:4.0f} s  {label}", file=sys.stderr, flush=True)
 
     def run(self, label):
         return Run.model_validate_json((self.folder / f"{label}.json").read_bytes())
@@ -79,19 +100,17 @@ def model_line(mode, change=None):
     return f"llama.py {mode}" + f" --change {change}" * bool(change)
 
 
-def warm_up(bench):
-    """Fills the compilers' caches."""
-    models = [(f"warm-{m}-{c}", model_line(m, c), m) for m in MODES for c in (None, "slower", "unfused")]
-    scripts = [(f"warm-{style}", SCRIPTS[style], style) for style in ("bare", "options")]
-    bench.start_all(models + scripts, in_turn=False)
-
-
-def measure_models(bench, repeats):
-    jobs = [(f"{mode}-{change}", model_line(mode, change), mode) for mode in MODES for change in CHANGES]
+def model_jobs(repeats):
+    """Returns the warm-ups and the jobs. If they are cut short, a smaller --repeats judges the rest."""
+    compiling = [(mode, None) for mode in MODES]
+    compiling += [("train", "slower"), ("decode", "slower"), ("compiled", "unfused")]
+    jobs = []
     for number in range(repeats):
         jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in MODES]
         jobs += [(f"{mode}-alone-{number}", model_line(mode), None) for mode in MODES if number < UNRECORDED]
-    bench.start_all(jobs)
+        if number == 1:
+            jobs += [(f"{m}-{change}", model_line(m, change), m) for change in CHANGES for m in MODES]
+    return [(f"warm-{mode}-{change}", model_line(mode, change), mode) for mode, change in compiling], jobs
 
 
 def judge_model(bench, mode, repeats):
@@ -120,33 +139,39 @@ def judge_model(bench, mode, repeats):
     ]
     bench.check(all(quiet), f"{sum(quiet)} of {len(quiet)} comparisons of unchanged runs give no verdict")
     for change in CHANGES:
-        comparison = compare_runs(runs[:1], [bench.run(f"{mode}-{change}")])
+        judge_change(bench, mode, change, runs)
+
+
+def judge_change(bench, mode, change, bases):
+    """The planted change is compared with each of the unchanged runs."""
+    head, found, rests = bench.run(f"{mode}-{change}"), [], []
+    for comparison in (compare_runs([base], [head]) for base in bases):
         (step,) = comparison.steps
         kinds, whole_ns = {each.kind for each in step.changes}, step.head_ns - step.base_ns
-        rest_ns = sum(each.change_ns for each in step.changes if each.kind == "rest")
         is_right = {
             "slower": named(comparison) - {mode} == {"squash_kernel"},
             "unfused": {"appeared", "went"} <= kinds,
-            "item": step.changes[0].kind == "idle" and whole_ns > 0,
-        }[change]
-        words = f"{change}: {whole_ns / 1000:+.0f} us, of which {rest_ns / 1000:+.1f} are in no part"
-        bench.check(
-            is_right and abs(rest_ns) <= abs(whole_ns) / 10, f"{words}; first, {step.changes[0].text}"
-        )
+            "item": step.changes[0].kind == "idle" and step.changes[0].change_ns > 0 and whole_ns > 0,
+        }
+        found.append(is_right[change])
+        rest_ns = sum(each.change_ns for each in step.changes if each.kind == "rest")
+        rests.append((abs(rest_ns / whole_ns), whole_ns))
+    bench.check(all(found), f"{change}: {CHANGES[change]} against {sum(found)} of {len(bases)} runs")
+    share, whole_ns = max(rests)
+    bench.check(share <= 0.1, f"{change}: at most {share:.1%} is in no part, of {whole_ns / 1000:+.0f} us")
 
 
 def named(comparison):
     return {pair.benchmark for pair in comparison.items if pair.verdict in ("slower", "faster")}
 
 
-def measure_scripts(bench):
-    bench.start_all(
-        [
-            (f"{style}-{label}", line, None if label == "alone" else style)
-            for style, line in SCRIPTS.items()
-            for label in ("0", "alone", "1")
-        ]
-    )
+def script_jobs():
+    jobs = [
+        (f"{style}-{label}", line, None if label == "alone" else style)
+        for style, line in SCRIPTS.items()
+        for label in ("0", "alone", "1")
+    ]
+    return [(f"warm-{style}", SCRIPTS[style], style) for style in ("bare", "options")], jobs
 
 
 def judge_script(bench, style):
@@ -166,16 +191,20 @@ def main():
     parser.add_argument("--checks", nargs="+", choices=["models", "scripts"], default=["models", "scripts"])
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args()
-    bench = Bench(options.folder)
-    warm_up(bench)
+    if options.repeats < 2:
+        parser.error("--repeats must be at least 2")
+    bench, judges = Bench(options.folder), []
     if "scripts" in options.checks:
-        measure_scripts(bench)
+        bench.measure(*script_jobs())
+        judges += [partial(judge_script, bench, style) for style in SCRIPTS]
     if "models" in options.checks:
-        measure_models(bench, options.repeats)
-    for style in SCRIPTS if "scripts" in options.checks else []:
-        judge_script(bench, style)
-    for mode in MODES if "models" in options.checks else []:
-        judge_model(bench, mode, options.repeats)
+        bench.measure(*model_jobs(options.repeats))
+        judges += [partial(judge_model, bench, mode, options.repeats) for mode in MODES]
+    for judge in judges:
+        try:
+            judge()
+        except FileNotFoundError as error:
+            bench.check(False, f"{Path(error.filename).stem} failed; this command measures it again")
     return int(bench.missed)
 
 

@@ -1,7 +1,7 @@
 """Summarises an import for the user. The summary of a profile has each kernel's share of the time."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 from uuid import UUID
 
@@ -29,7 +29,7 @@ class Share(BaseModel):
 
 
 class StepTimes(BaseModel):
-    """The median step of a traced program."""
+    """The mean step of a traced program."""
 
     name: str
     steps: int
@@ -42,7 +42,7 @@ class StepTimes(BaseModel):
     def words(self) -> str:
         wall, gpu, idle = map(formatting.duration, (self.wall_ns, self.gpu_ns, self.idle_ns))
         steps = formatting.count(self.steps, "step")
-        return f"{wall}, the median of {steps}. The GPU works for {gpu}, and waits for the host for {idle}."
+        return f"{wall}, the mean of {steps}. The GPU works for {gpu}, and waits for the host for {idle}."
 
 
 class Imported(BaseModel):
@@ -131,18 +131,20 @@ def describe(run: Run, created: bool, table: TableReport | None = None) -> Impor
     )
 
 
-def step_times(results: Iterable[Result]) -> list[StepTimes]:
+def step_times(results: Sequence[Result]) -> list[StepTimes]:
+    busy_ns = {each.step.name: each.time_ns for each in results if each.step and each.step.part == "gpu"}
     return [
         StepTimes(
             name=step.name,
             steps=step.steps,
             wall_ns=wall_ns,
-            gpu_ns=wall_ns - step.idle_ns,
-            idle_ns=step.idle_ns,
+            gpu_ns=min(gpu_ns, wall_ns),
+            idle_ns=max(wall_ns - gpu_ns, 0),
             result=position,
         )
         for position, result in enumerate(results)
-        if (step := result.step) and step.idle_ns is not None and (wall_ns := result.time_ns)
+        if (step := result.step) and step.part == "wall"
+        if (wall_ns := result.time_ns) and (gpu_ns := busy_ns.get(step.name))
     ]
 
 

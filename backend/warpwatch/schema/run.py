@@ -1,9 +1,10 @@
 """The run document: what a worker writes, the API accepts and the store gives back."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from math import prod
 from pathlib import PurePath
-from statistics import median
+from statistics import fmean, median
 from typing import Annotated, Literal, Self
 from uuid import UUID
 
@@ -264,6 +265,23 @@ class StepPart(Document):
     idle_ns: Annotated[Amount | None, Field(description="Of the wall time, what the GPU spent waiting.")] = (
         None
     )
+    overlap_ns: Annotated[
+        Amount | None,
+        Field(description="By how much the kernels' times exceed the GPU's, by running at once."),
+    ] = None
+
+
+def usual_mean(samples: Sequence[float]) -> float:
+    """Averages a program's steps, without those that something disturbed.
+
+    Unlike medians, the means of a step's kernels add up to the step's. They also hold still where a median
+    jumps between the levels of a throttled clock, or between the ticks of the GPU's timer.
+    """
+    ordered, middle = sorted(samples), median(samples)
+    low, high = ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
+    # These are Tukey's outer fences. Very steady samples would put them within the clock's usual range.
+    least, most = min(low - 3 * (high - low), 0.9 * middle), max(high + 3 * (high - low), 1.1 * middle)
+    return middle if ordered[0] == ordered[-1] else fmean(each for each in ordered if least <= each <= most)
 
 
 class Result(Document):
@@ -317,8 +335,15 @@ class Result(Document):
 
     @property
     def time_ns(self) -> float | None:
-        """The median sample. Only an ok result has a time: a wrong kernel's speed means nothing."""
-        return median(self.samples_ns) if self.status == "ok" and self.samples_ns else None
+        """Only an ok result has a time: a wrong kernel's speed means nothing."""
+        if self.status != "ok" or not self.samples_ns:
+            return None
+        return usual_mean(self.samples_ns) if self.step else median(self.samples_ns)
+
+    @property
+    def average(self) -> str:
+        """What ``time_ns`` is of the samples."""
+        return "mean" if self.step else "median"
 
     @property
     def is_traced(self) -> bool:

@@ -81,11 +81,19 @@ def test_more_launches_of_the_same_speed_fail_the_gate(absent, kind):
     assert comparison.items[0].causes[0].text.startswith("+1.46")
 
 
+def test_a_kernel_that_runs_beside_another_costs_the_step_nothing():
+    head = Trace()
+    head.events += [{**each, "name": "beside"} for each in head.kernels("_swiglu_backward")]
+    parts = {each.kind: each.change_ns for each in compared(head)[1].changes}
+    assert parts["appeared"] == pytest.approx(449_000, rel=0.02)
+    assert parts["overlap"] == pytest.approx(-parts["appeared"], abs=5)
+
+
 def test_a_wait_for_the_host_is_idle_time():
     comparison, account = compared(Trace().waiting("_rms_norm_forward", 2000))
     assert (slower(comparison), account.changes[0].kind) == ([("step", "wall")], "idle")
     assert account.changes[0].change_ns == pytest.approx(10_000_000, rel=0.001)
-    assert "| +10.00 ms | the GPU waits for the host 5.820 ms → 15.82 ms |" in as_markdown(comparison)
+    assert "| +10.00 ms | the GPU waits for the host 5.832 ms → 15.83 ms |" in as_markdown(comparison)
 
 
 def summary(gemms, others):

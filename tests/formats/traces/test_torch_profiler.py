@@ -25,14 +25,14 @@ def test_a_real_trace_gives_its_step_its_machine_and_all_of_its_gpu_time(read):
     assert (f"{run.started_at:%Y-%m-%d}", run.software, run.notes) == ("2026-12-29", {"cuda": "13.0"}, [])
     [step] = step_times(run.results)
     assert (step.name, step.steps) == ("step", 5)
-    assert (step.wall_ns, step.gpu_ns) == pytest.approx((19_241_000, 13_422_000), rel=1e-4)
+    assert (step.wall_ns, step.gpu_ns) == pytest.approx((19_265_000, 13_433_000), rel=1e-4)
     shares = kernel_shares(run.results)
     assert sum(each.launches for each in shares) == 875 + 250 + 20
     assert sum(each.total_ns for each in shares) == pytest.approx(67_166_000, rel=0.002)
     [norm] = named(run, "_rms_norm_forward_kernel")
     assert norm.params == {"op": "LigerRMSNormFunction", "inputs": "bf16[4,2048,2048], bf16[2048]"}
     assert (norm.step.launches, norm.kernels[0].grid) == (5, [8192, 1, 1])
-    assert norm.time_ns == pytest.approx(23_760, abs=10)
+    assert norm.time_ns == pytest.approx(23_808, abs=10)
 
 
 @pytest.mark.parametrize("absent", [(), ("cpu_op",), ("cpu_op", "user_annotation")])

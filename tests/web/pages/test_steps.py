@@ -20,21 +20,21 @@ def test_a_comparison_draws_the_step_as_a_waterfall_that_ends_at_the_whole_chang
     url, base, head = traced
     view = visit(f"{url}/compare", base=base, head=head)
     card = page.locator(".waterfall")
-    assert card.locator("h2").inner_text().startswith("step: 19.24 ms → 22.2")
+    assert card.locator("h2").inner_text().startswith("step: 19.26 ms → 22.6")
     assert view.rows(card)[0][1].startswith("cuBLAS matmul has 4 → 8 launches")
     assert "<b>rope" in card.locator(".ytick text").all_text_contents()
     traces = card.locator(".chart").evaluate("chart => chart.data")
     bars = sorted(bar for each in traces for bar in zip(each["y"], each["base"], each["x"], strict=True))
     ends = [start + size for _, start, size in bars]
     assert [start for _, start, _ in bars] == pytest.approx([0, *ends[:-2], 0])
-    assert ends[-1] == pytest.approx(ends[-2]) == pytest.approx(3.0, abs=0.05)
+    assert ends[-1] == pytest.approx(ends[-2]) == pytest.approx(3.35, abs=0.05)
 
 
 def test_a_run_shows_its_step_and_leads_to_its_history(visit, page, traced):
     url, base, _ = traced
     view = visit(f"{url}/runs/{base}")
     facts = view.facts(page.locator(".step"))
-    assert facts["The GPU waits for the host"].startswith("5.820 ms")
+    assert facts["The GPU waits for the host"].startswith("5.832 ms")
     view.follow(page.locator(".step").get_by_role("link", name="History").click)
     first_points = [next(iter(view.lines(index=index).values()))[0] for index in (0, 1)]
-    assert sorted(first_points) == pytest.approx([13.42, 19.24], abs=0.01)
+    assert sorted(first_points) == pytest.approx([13.43, 19.26], abs=0.01)

@@ -98,7 +98,7 @@ def test_the_program_keeps_its_arguments_input_output_and_own_sitecustomize(repo
     )
     first, summary = done.stdout.split("\n", 1)
     assert (done.returncode, first) == (0, "['--json', 'a b', '--api-key', 'hunter22'] typed hello")
-    assert "train.py --json a b --api-key ***: 33.00 ms, the median of 10 steps" in summary
+    assert "train.py --json a b --api-key ***: 33.00 ms, the mean of 10 steps" in summary
     assert "87.9%" in summary
     assert done.stderr.startswith("aside\nStored run")
 

@@ -5,16 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from warpwatch.analysis.compare.accounting import (
+from warpwatch.analysis.compare.causes.find import CONTROL, failure
+from warpwatch.analysis.compare.measurement import Reading, SeriesKey, readings_of
+from warpwatch.analysis.compare.noise import RunNoise
+from warpwatch.analysis.compare.spread import TimedPair, withdraw_unsupported
+from warpwatch.analysis.compare.steps.accounting import (
     JudgedPair,
     excuse_negligible,
     profile_account,
     step_accounts,
 )
-from warpwatch.analysis.compare.causes.find import CONTROL, failure
-from warpwatch.analysis.compare.measurement import Reading, SeriesKey, readings_of
-from warpwatch.analysis.compare.noise import RunNoise
-from warpwatch.analysis.compare.spread import TimedPair, withdraw_unsupported
+from warpwatch.analysis.compare.steps.equal_clock import judge_at_equal_clock
 from warpwatch.analysis.compare.verdicts import judge_readings, threshold_percent
 from warpwatch.schema.answers.comparison import Cause, Comparison, Pair, Side, Verdict
 from warpwatch.schema.config.file import Thresholds
@@ -98,6 +99,7 @@ def compare_readings(
     notes, steps = withdraw_unsupported(timed), []
     if (is_profile := head[-1].source in PROFILERS) or any(each.series.method == "trace" for each in after):
         judged = [JudgedPair(pair, *sides) for pair, sides in zip(pairs, paired, strict=True)]
+        judge_at_equal_clock(judged, lambda series: noises.get((series.key, series.timing)))
         excuse_negligible(judged)
         steps = step_accounts(judged)
         if is_profile and (profile := profile_account(judged, project)):

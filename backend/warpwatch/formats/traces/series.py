@@ -9,7 +9,7 @@ from statistics import fmean, median
 from warpwatch.formats.traces.names import given_params, stable_name
 from warpwatch.formats.traces.steps import STEP
 from warpwatch.formats.traces.timeline import Activity, Step
-from warpwatch.schema.run import Result, StepPart
+from warpwatch.schema.run import Result, StepPart, usual_mean
 
 # The launches of one series, in each step.
 Launches = list[list[Activity]]
@@ -24,10 +24,12 @@ _LONGEST_PLACES = 40
 def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> list[Result]:
     """A kernel's samples are its mean launch in each step. The costliest kernel comes first."""
     walls_ns, gpus_ns = [step.wall_ns for step in steps], [step.gpu_ns for step in steps]
-    whole = StepPart(name=name, part="gpu", steps=len(steps))
-    wall = whole.model_copy(
-        update={"part": "wall", "idle_ns": max(round(median(walls_ns) - median(gpus_ns)), 0.0)}
+    sums_ns = [sum(each.time_ns for each in step.activities) for step in steps]
+    idle_ns, overlap_ns = (
+        max(round(usual_mean(each) - usual_mean(gpus_ns)), 0) for each in (walls_ns, sums_ns)
     )
+    whole = StepPart(name=name, part="gpu", steps=len(steps), overlap_ns=overlap_ns)
+    wall = StepPart(name=name, part="wall", steps=len(steps), idle_ns=idle_ns)
     own = [
         Result(benchmark=name, provider="wall", method="wall", samples_ns=_samples(walls_ns), step=wall),
         Result(benchmark=name, provider="gpu", method="trace", samples_ns=_samples(gpus_ns), step=whole),

@@ -43,7 +43,9 @@ CauseKind = Literal[
     "compile_time",
     "host_time",
 ]
-StepChangeKind = Literal["time", "launches", "appeared", "went", "shapes", "idle", "noise", "rest", "smaller"]
+StepChangeKind = Literal[
+    "time", "launches", "appeared", "went", "shapes", "overlap", "idle", "noise", "rest", "smaller"
+]
 # These were checked on their way into a run, and a comparison holds thousands.
 Plain = bool | int | float | str | None
 

@@ -11,7 +11,8 @@ MOST_BARS = 12
 _LABELS = {
     "idle": "GPU idle",
     "noise": "within noise",
-    "rest": "overlap, variation",
+    "overlap": "overlap",
+    "rest": "variation",
     "smaller": "smaller changes",
 }
 

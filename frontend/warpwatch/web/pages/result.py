@@ -161,4 +161,5 @@ def _samples_figure(result: Result, palette: Palette) -> Figure | None:
     margin = max(max(drawn) - min(drawn), time_ns / scale / 20) / 5
     y_axis = axis(f"Time ({unit})", range=[max(0, min(drawn) - margin), max(drawn) + margin])
     x_axis = axis("Sample, in the order taken", **({"dtick": 1} if len(drawn) < 10 else {}))
-    return figure([trace], x_axis, y_axis, [rule(time_ns / scale, f"median, {formatting.duration(time_ns)}")])
+    label = f"{result.average}, {formatting.duration(time_ns)}"
+    return figure([trace], x_axis, y_axis, [rule(time_ns / scale, label)])

@@ -113,7 +113,7 @@ def show_run(server: Server, id: UUID, start: Cursor = 0, format: Format = None)
             for cell in cells
             if is_launch(cell.result) and not _is_step(cell)
         ],
-        steps=step_times(stored.result for stored in loaded),
+        steps=step_times([stored.result for stored in loaded]),
         shares=kernel_shares((stored.result for stored in loaded), only_traced=not is_profile),
         failures=[(summary, stored) for stored in failures],
         palette=palette,

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
 
-from warpwatch.analysis.compare.accounting import JudgedPair, negligible_pairs
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.cycles import CYCLES, log_cycles
 from warpwatch.analysis.compare.measurement import Reading, readings_of
+from warpwatch.analysis.compare.steps.accounting import JudgedPair, negligible_pairs
 from warpwatch.schema.answers.comparison import Comparison, Pair, Verdict
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.run import Run

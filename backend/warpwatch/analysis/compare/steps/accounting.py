@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
 from warpwatch.analysis.compare.verdicts import THRESHOLD_PERCENT, judge_readings, threshold_percent
+from warpwatch.analysis.series.points import median_of_known
 from warpwatch.schema.answers.comparison import Cause, Pair, StepAccount, StepChange, StepChangeKind
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.profiles import PROFILERS, total_of
@@ -95,9 +96,10 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
             continue
         kernels = [each for part, each in parts if part == "kernel"]
         changes = _changes(list(map(_in_step, kernels)))
+        changes += _overlap(next(each for part, each in parts if part == "gpu"))
         gpu_change_ns = times["gpu"][1] - times["gpu"][0]
         rest_ns = gpu_change_ns - sum(each.change_ns for each in changes)
-        changes.append(_change("rest", rest_ns, "overlap between kernels, and variation between steps"))
+        changes.append(_change("rest", rest_ns, "variation between steps and runs"))
         _explain(own["gpu"], changes)
         if "wall" in times:
             old, new = (max(wall - gpu, 0) for wall, gpu in zip(times["wall"], times["gpu"], strict=True))
@@ -111,6 +113,13 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
         if whole == "wall":
             account.gpu_verdict, account.gpu_ratio = own["gpu"].verdict, own["gpu"].ratio
     return accounts
+
+
+def _overlap(gpu: JudgedPair) -> Iterator[StepChange]:
+    old, new = (median_of_known([each.step.get("overlap_ns") for each in side]) for side in gpu[1:])
+    if old is not None and new is not None:
+        words = f"kernels run side by side for {formatting.duration(old)} {ARROW} {formatting.duration(new)}"
+        yield _change("overlap", old - new, words)
 
 
 def profile_account(judged: Sequence[JudgedPair], thresholds: Thresholds | None) -> ProfileAccount | None:

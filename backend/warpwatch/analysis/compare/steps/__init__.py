@@ -1,0 +1,1 @@
+"""Compares the steps of two traced programs."""
