@@ -69,7 +69,7 @@ def _judge_step(whole: JudgedPair, kernels: Sequence[JudgedPair], noise_of: Nois
     error = 1.86 * float(np.median(np.abs(estimates - offsets), axis=0).max()) / math.sqrt(len(slopes))
     counts = [len(each.samples_ns) for each in (*whole.base, *whole.head)]
     clocks = np.split(clock + np.repeat(offsets, counts), np.cumsum(counts)[:-1])
-    for index, slope in zip(np.flatnonzero(follows), slopes.tolist(), strict=True):
+    for index, slope in zip(np.flatnonzero(follows).tolist(), slopes.tolist(), strict=True):
         pair, base, head = kernels[index]
         if pair.verdict in ("same", "unsure"):
             level = [_without(slope * own, each) for own, each in zip(clocks, (*base, *head), strict=True)]
