@@ -1,22 +1,23 @@
 """Times the edit loop on a GPU: `measure`, `warpwatch watch` and `warpwatch run --against`.
 
-    git worktree add /tmp/peer d7f4a65
+    mkdir /tmp/peer && git archive d7f4a65 backend cli worker | tar -x -C /tmp/peer
     python benchmarks/edit_loop.py --peer /tmp/peer [--checks measure watch gate] [--edits comment slower]
 
 All three use a Triton softmax beside PyTorch's, with warm caches.
 
 `measure` calls `warpwatch.bench.measure` on two compiled providers. Each call must take under 1 s, and its
-times must be within 1% of those of `warpwatch run`. The first call of a process also imports Warpwatch, and
-is reported apart.
+times must be within 1% of those of `warpwatch run`. The first call of a process also imports Warpwatch.
+The inputs are a tensor and a function in turns.
 
 `watch` saves kernels that were never compiled. Each verdict must come within the compile time plus 2 s.
 
 `gate` runs `--against` on three cases, with this checkout and then with the peer, an earlier checkout. It
 must take under 15 s, and at most half of the peer's time. A changed comment takes two rounds, and a slower
-kernel four.
+kernel four. The peer comes last, and `--peer-edits` limits which edits it is timed on.
 """
 
 import argparse
+import compileall
 import json
 import os
 import signal
@@ -67,13 +68,14 @@ x = torch.randn(4096, 2048, device="cuda" if torch.cuda.is_available() else "cpu
 if x.is_cuda:
     for provider in PROVIDERS.values():
         provider(x)
-for _ in range(6):
+for inputs in [x, lambda: torch.randn_like(x)] * 4:
     start = time.monotonic()
-    result = measure(PROVIDERS, inputs=x, reference=reference)
+    result = measure(PROVIDERS, inputs=inputs, reference=reference)
     spent_s = time.monotonic() - start
-    print(json.dumps([spent_s, {each.provider: each.time_ns for each in result.run.results if each.time_ns}]))
+    print(json.dumps([spent_s, json.loads(result.run.to_json())["results"]]))
 """
 WARPWATCH = [sys.executable, "-m", "warpwatch.cli"]
+SOURCE_FOLDERS = ("backend", "cli", "worker")
 ONE_CASE = ["bench.py", "-k", "N=2048"]
 # How long a person takes over an edit, at the least. The next process starts meanwhile.
 EDIT_S = 4
@@ -92,24 +94,36 @@ def verdict(passed, text):
     return passed
 
 
+def times_ns(results):
+    return {each["provider"]: median(each["samples_ns"]) for each in results if each["status"] == "ok"}
+
+
+def conditions(results):
+    """Says how a call was sampled, which helps to explain a time that differs."""
+    timed_results = [each for each in results if each["status"] == "ok"]
+    first, flags = (
+        timed_results[0],
+        sorted({flag for each in timed_results for flag in each.get("flags", [])}),
+    )
+    clock = (first.get("clocks") or {}).get("lowest_sm_mhz")
+    return ", ".join([f"{len(first['samples_ns'])} samples", *[f"{clock} MHz"] * bool(clock), *flags])
+
+
 def check_measure(repository, options):
     (run,) = json.loads((repository.parent / "first.json").read_text())
-    of_run = {
-        each["provider"]: median(each["samples_ns"])
-        for each in run["results"]
-        if each["params"] == {"N": 2048} and each["status"] == "ok"
-    }
-    calls = map(json.loads, timed([sys.executable, "-c", ONE_CALL], repository)[1].splitlines())
-    (first_s, *later_s), times = zip(*calls, strict=True)
-    print(f"     measure: the first call of a process took {first_s:.2f} s")
-    passed = verdict(
-        max(later_s) < 1, f"measure: later calls took {min(later_s):.2f} to {max(later_s):.2f} s"
-    )
-    for provider, time_ns in of_run.items():
-        ratios = [each[provider] / time_ns for each in times]
-        listed = ", ".join(f"{ratio:.4f}" for ratio in ratios)
-        text = f"measure: {provider} took {listed} of a run's {time_ns:,.0f} ns"
-        passed &= verdict(all(abs(ratio - 1) <= 0.01 for ratio in ratios), text)
+    results = [each for each in run["results"] if each["params"] == {"N": 2048}]
+    of_run = times_ns(results)
+    listed = ", ".join(f"{provider} {time_ns:,.0f} ns" for provider, time_ns in of_run.items())
+    print(f"     run: {listed} ({conditions(results)})")
+    passed = True
+    for number, line in enumerate(timed([sys.executable, "-c", ONE_CALL], repository)[1].splitlines(), 1):
+        spent_s, results = json.loads(line)
+        changes = {provider: times_ns(results)[provider] / of_run[provider] - 1 for provider in of_run}
+        listed = ", ".join(f"{provider} {change:+.2%}" for provider, change in changes.items())
+        passed &= verdict(
+            spent_s < 1 and max(map(abs, changes.values())) <= 0.01,
+            f"measure, call {number}: {spent_s:.2f} s, {listed} ({conditions(results)})",
+        )
     return passed
 
 
@@ -147,16 +161,20 @@ def check_watch(repository, options):
 
 
 def check_gate(repository, options):
-    passed, command = True, [*WARPWATCH, "run", "bench.py", "--against=main"]
-    peer = os.pathsep.join(str(options.peer.absolute() / part) for part in ("backend", "cli", "worker"))
-    for edit in options.edits:
+    def gate(edit, **variables):
         source, status = EDITS[edit]
         (repository / "bench.py").write_text(source)
-        ours_s, report = timed(command, repository, status)
-        print(f"     gate, {edit}: {ours_s:.1f} s. {report.splitlines()[-1]}", flush=True)
-        peer_s, _ = timed(command, repository, status, PYTHONPATH=peer)
-        text = f"gate, {edit}: {ours_s:.1f} s, and the peer {peer_s:.1f} s, a ratio of {ours_s / peer_s:.2f}"
-        passed &= verdict(ours_s < 15 and ours_s <= peer_s / 2, text)
+        return timed([*WARPWATCH, "run", "bench.py", "--against=main"], repository, status, **variables)
+
+    passed, ours_s = True, {}
+    for edit in options.edits:
+        ours_s[edit], report = gate(edit)
+        passed &= verdict(ours_s[edit] < 15, f"gate, {edit}: {ours_s[edit]:.1f} s. {report.splitlines()[-1]}")
+    peer = os.pathsep.join(str(options.peer.absolute() / part) for part in SOURCE_FOLDERS)
+    for edit in (each for each in options.edits if each in options.peer_edits):
+        peer_s, _ = gate(edit, PYTHONPATH=peer)
+        ratio = ours_s[edit] / peer_s
+        passed &= verdict(ratio <= 0.5, f"gate, {edit}: {ratio:.2f} of the peer's {peer_s:.1f} s")
     return passed
 
 
@@ -166,10 +184,15 @@ def main():
     parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--peer", type=Path, help="A checkout of the earlier commit.")
     parser.add_argument("--edits", nargs="+", choices=EDITS, default=list(EDITS))
+    parser.add_argument("--peer-edits", nargs="*", choices=EDITS, default=list(EDITS))
     parser.add_argument("--saves", type=int, default=3)
     options = parser.parse_args()
     if "gate" in options.checks and not (options.peer and (options.peer / "cli" / "warpwatch").is_dir()):
         parser.error("the check `gate` needs --peer, a checkout of Warpwatch")
+    # An installed package has its bytecode, so neither checkout is timed while Python compiles it.
+    for checkout in filter(None, [Path(__file__).parents[1], options.peer]):
+        for folder in SOURCE_FOLDERS:
+            compileall.compile_dir(checkout / folder, quiet=1, workers=0)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WARPWATCH_HOME"] = f"{scratch}/home"
         os.environ["TRITON_CACHE_DIR"] = f"{scratch}/triton"

@@ -8,6 +8,7 @@ from warpwatch.bench.timing.interleave import (
     FEWEST_SAMPLES,
     MOST_SAMPLES,
     SETTLING_SAMPLES,
+    SHORTEST_S,
     sample_interleaved,
     settled,
 )
@@ -18,11 +19,11 @@ STEADY, NOISY = [100.0], [80.0, 100.0, 120.0]
 class Race:
     """A clock that only samples move. Each provider repeats its list of samples."""
 
-    def __init__(self, sample_s, budget_s, **providers):
+    def __init__(self, sample_s, budget_s, shortest_s=SHORTEST_S, **providers):
         self.now, self.rounds, self._turns = 0.0, [], []
         samplers = {name: self._sampler(name, values, sample_s) for name, values in providers.items()}
         self._count = len(samplers)
-        self.samples = sample_interleaved(samplers, budget_s, self._end_round, clock=lambda: self.now)
+        self.samples = sample_interleaved(samplers, budget_s, self._end_round, lambda: self.now, shortest_s)
 
     def _sampler(self, name, values, sample_s):
         endless = itertools.cycle(values)
@@ -51,6 +52,11 @@ def test_steady_providers_stop_as_soon_as_they_have_settled():
 
 def test_short_samples_go_on_for_a_fifth_of_a_second():
     assert len(Race(1 / 512, 10, a=STEADY).samples["a"]) == 103
+
+
+def test_the_least_time_can_be_shorter_but_never_cuts_settling_short():
+    assert len(Race(1 / 512, 10, shortest_s=0.1, a=STEADY).samples["a"]) == 52
+    assert len(Race(1 / 64, 1.5, shortest_s=0.1, a=NOISY).samples["a"]) == 96
 
 
 def test_a_noisy_provider_keeps_its_peers_running_until_the_budget_ends():

@@ -89,6 +89,16 @@ def test_each_run_has_a_fresh_process_of_its_side_and_none_imports_meanwhile(hos
     assert [process for _, process, _ in journal if Path("/proc", process).exists()] == []
 
 
+def test_a_run_of_neither_side_also_waits_for_their_imports(host):
+    head = host.request("head")
+    (head.cwd / "imports_slowly").touch()
+    with host.standby(head):
+        host.measure(host.request("other"))
+    assert [(what, side) for what, _, side in host.journal()][-3:] == [
+        (what, "other") for what in ("starts", "waits", "measures")
+    ]
+
+
 def test_a_process_that_dies_ahead_is_replaced_by_a_usual_one(host):
     request = host.request()
     (request.cwd / "fails_ahead").touch()

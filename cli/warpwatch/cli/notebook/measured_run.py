@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warpwatch.analysis.series.rates import gbps, tflops
-from warpwatch.cli.output.run_table import print_summary
 from warpwatch.cli.output.terminal import console, recorded
 from warpwatch.schema.answers.comparison import Comparison
 from warpwatch.schema.config.file import load_config
@@ -98,6 +97,7 @@ class MeasuredRun:
         return str(run.id)
 
     def _print(self) -> None:
+        from warpwatch.cli.output.run_table import print_summary
         from warpwatch.cli.output.short_report import finding_lines, result_notes
 
         print_summary(self.run)

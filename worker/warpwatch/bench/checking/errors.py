@@ -55,7 +55,7 @@ class Expected:
             for piece in _pieces(self.values):
                 sizes = piece.abs().double().nan_to_num_(0, 0)
                 sizes = sizes if mask == math.inf else sizes.masked_fill_(sizes >= mask, 0)
-                yield torch.stack([sizes.max(), sizes.dot(sizes)])
+                yield torch.stack([sizes.max(), _dot(sizes, sizes)])
 
         if not self.values.numel():
             return 0.0
@@ -70,13 +70,11 @@ class Expected:
         for difference, right in self.differences(got):
             if finite_only:
                 difference = difference.nan_to_num_(0, 0, 0)
-            sums = (torch.vdot(a, b).real for a, b in ((difference, difference), (right, difference)))
+            sums = (_dot(difference, difference), _dot(right, difference), _dot(right, right))
             largest = torch.linalg.vector_norm(difference, math.inf)
             blocks = difference[: len(difference) // BLOCK * BLOCK].view(-1, BLOCK)
             block = torch.linalg.vector_norm(blocks, dim=1).max() if len(blocks) else largest * 0
-            totals.append(
-                torch.stack([largest, block / math.sqrt(BLOCK), *sums, torch.vdot(right, right).real])
-            )
+            totals.append(torch.stack([largest, block / math.sqrt(BLOCK), *sums]))
         if not totals:
             return Errors(0.0, 0.0, 0.0, 0.0)
         largest_of, blocks_of, squares, products, weights = zip(*torch.stack(totals).tolist(), strict=True)
@@ -102,6 +100,11 @@ class Expected:
 
 def is_inexact(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _dot(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """On a GPU, `torch.vdot` would start cuBLAS, which takes longer than checking a small case."""
+    return ((left.conj() * right).sum() if left.is_cuda else torch.vdot(left, right)).real
 
 
 def _pieces(tensor: torch.Tensor) -> Iterator[torch.Tensor]:

@@ -13,7 +13,7 @@ import torch
 
 from warpwatch.bench.api import UPSTREAM, Case, Provider
 from warpwatch.bench.checking.errors import Wrong
-from warpwatch.bench.invoke.tensors import Saved, leaves, memory_of, tensors_in
+from warpwatch.bench.invoke.tensors import Saved, is_plain, leaves, memory_of, tensors_in
 
 _ARRAY_LIBRARIES = ("builtins", "torch", "torchao", "numpy", "cupy", "jax", "jaxlib")
 
@@ -143,7 +143,9 @@ class Call:
     def allocated(self, returned: object) -> list[torch.Tensor]:
         """The returned tensors that are no views of the inputs."""
         return [
-            each for each in tensors_in(returned) if not memory_of(each).keys() & self.inputs.memory.keys()
+            each
+            for each in tensors_in(returned)
+            if not is_plain(each) or each.untyped_storage().data_ptr() not in self.inputs.memory
         ]
 
 

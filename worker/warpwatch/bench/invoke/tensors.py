@@ -14,6 +14,10 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def leaves(value: object) -> Iterator[object]:
+    if isinstance(value, torch.Tensor):
+        # This is the usual case, and the other tests are slow enough to show in hundreds of repeats.
+        yield value
+        return
     if isinstance(value, Mapping):
         value = [value[key] for key in sorted(value, key=str)]
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):

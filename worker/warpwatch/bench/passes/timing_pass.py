@@ -18,8 +18,13 @@ from warpwatch.bench.passes.context import PassContext
 from warpwatch.bench.passes.protocol import Fields
 from warpwatch.bench.passes.validation import ProviderUnderTest, Validation
 from warpwatch.bench.timing.buffer_rotation import CACHES_PER_ROTATION, plan_rotation
-from warpwatch.bench.timing.cycles import Cycles
-from warpwatch.bench.timing.interleave import sample_interleaved, settled
+from warpwatch.bench.timing.cycles import SHORTEST_CALL_NS, Cycles
+from warpwatch.bench.timing.interleave import (
+    SHORTEST_FOR_SHORT_CALLS_S,
+    SHORTEST_S,
+    sample_interleaved,
+    settled,
+)
 from warpwatch.bench.timing.timers import (
     CaptureFailed,
     EventTimer,
@@ -107,9 +112,14 @@ class _CaseTiming:
             with context.attempt(self._key, name, "preparing to time"):
                 timers[name] = self._timer(name)
         samplers = {name: functools.partial(self._sample, name, timer) for name, timer in timers.items()}
-        context.machine.sensors.start()
-        samples = sample_interleaved(samplers, context.plan["budget_s"], context.machine.sensors.read)
-        clocks = context.machine.sensors.summary()
+        is_short = all(
+            isinstance(timer, GraphTimer) and self._passed[name].call_ns < SHORTEST_CALL_NS
+            for name, timer in timers.items()
+        )
+        sensors, shortest_s = context.machine.sensors, SHORTEST_FOR_SHORT_CALLS_S if is_short else SHORTEST_S
+        sensors.start()
+        samples = sample_interleaved(samplers, context.plan["budget_s"], sensors.read, shortest_s=shortest_s)
+        clocks = sensors.summary()
         for name, taken in samples.items():
             with context.attempt(self._key, name, "checking"):
                 self._time_the_host(self._passed[name], timers[name].calls[-1])

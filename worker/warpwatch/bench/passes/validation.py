@@ -24,10 +24,12 @@ from warpwatch.bench.invoke.calls import Call, Inputs, refuse_changed_inputs, se
 from warpwatch.bench.invoke.tensors import poison, poisoned_heap, tensors_in
 from warpwatch.bench.passes.context import PassContext, classify, out_of_memory
 from warpwatch.bench.passes.protocol import Fields
+from warpwatch.bench.timing.buffer_rotation import SAMPLE_NS
 from warpwatch.bench.timing.timers import device_time_ns, wall_time_ns
 
 # Three TF32 products can stand in for one in float32. Their error is below this, and plain TF32's far above.
 SMALLEST_TF32_ERROR = 2e-5
+SHORT_CALL_TRIES = 3
 OUT_OF_BOUNDS = (
     "It reads past the end of an input, which faults where that is the end of an allocation. "
     "`--sanitize` names the line. Its later cases were not tested for this."
@@ -200,8 +202,14 @@ class Validation:
         tested.call_ns = wall_time_ns(call.run)
         if self._context.machine.has_gpu:
             tested.host_ns = 0.0 if tested.synchronizes else tested.call_ns
-            call.reset()
-            tested.call_ns = device_time_ns(call.run, tested.host_ns)
+            # A pause of the host lengthens a try. Samples would then get too few calls, and read slow.
+            times_ns = []
+            for _ in range(SHORT_CALL_TRIES):
+                call.reset()
+                times_ns.append(device_time_ns(call.run, tested.host_ns))
+                if times_ns[-1] > SAMPLE_NS:
+                    break
+            tested.call_ns = min(times_ns)
         self.inputs.restore_declared()
 
 

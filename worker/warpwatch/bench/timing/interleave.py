@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 WARM_UP_S = 0.05
-SHORTEST_S = 0.2
+# Sampling lasts at least this long, so that a GPU has time to reach its power cap. Short calls need less.
+SHORTEST_S, SHORTEST_FOR_SHORT_CALLS_S = 0.2, 0.1
 FEWEST_SAMPLES = 3
 SETTLING_SAMPLES = 10
 MOST_SAMPLES = 200
@@ -36,6 +37,7 @@ def sample_interleaved(
     budget_s: float,
     after_round: Callable[[], None] = lambda: None,
     clock: Callable[[], float] = time.monotonic,
+    shortest_s: float = SHORTEST_S,
 ) -> dict[str, list[float]]:
     """Each provider's samples. One whose sampler gives None has failed, and leaves.
 
@@ -64,6 +66,6 @@ def sample_interleaved(
         spent = clock() - start
         if not samples or (spent >= budget_s and rounds >= FEWEST_SAMPLES):
             break
-        if spent >= SHORTEST_S and all(map(settled, samples.values())):
+        if spent >= shortest_s and all(map(settled, samples.values())):
             break
     return samples

@@ -53,6 +53,8 @@ class Standby:
     @cached_property
     def gpu(self) -> Gpu:
         """The GPU is looked for only once, because that starts the driver in yet another process."""
+        # The first processes do their imports meanwhile.
+        self.fill()
         return find_gpu(self._device)
 
     def fill(self) -> None:
@@ -63,15 +65,15 @@ class Standby:
 
     def take(self, launcher: Launcher) -> StartedProcess | None:
         """Returns None if the process did not get ready. One that is started as usual will then say why."""
-        if launcher not in self._launchers:
-            return None
-        processes = self._started[self._launchers.index(launcher)]
-        if not processes:
+        processes = self._started[self._launchers.index(launcher)] if launcher in self._launchers else None
+        if processes == []:
             self.fill()
         deadline = time.monotonic() + START_UP_S
         while self._any_is_importing() and time.monotonic() < deadline:
             if launcher.stop.wait(_READY_POLL_S):
                 break
+        if not processes:
+            return None
         if (started := processes.pop(0)).is_waiting():
             return started
         started.resources.close()
