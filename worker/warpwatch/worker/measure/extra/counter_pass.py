@@ -38,8 +38,10 @@ def add_counters(passes: ExtraPasses) -> list[str]:
     for warm in (False, True):
         if group := [each for each in chosen if passes.is_warm(each) == warm]:
             notes += _count(passes, replace(profiler, flush=not warm), group)
-    if profiler.dram_bytes and (chains := [each for each in chosen if _counted_launches(each.fields) > 1]):
-        _count_traffic(passes, replace(profiler, flush=False), chains)
+    # Replaying a kernel displaces what L2 held for it, from a warm cache or from the kernel before it.
+    cached = [each for each in chosen if _counted_launches(each.fields) > (0 if passes.is_warm(each) else 1)]
+    if profiler.dram_bytes and cached:
+        _count_traffic(passes, replace(profiler, flush=False), cached)
     return list(dict.fromkeys(notes))
 
 
