@@ -89,13 +89,17 @@ def test_copies_keep_strides_alignment_and_sharing_and_leave_out_the_rest_of_a_b
     assert (scale, type(module.weight), module.weight.requires_grad) == (0.5, torch.nn.Parameter, True)
 
 
+def test_arrays_of_other_shapes_are_other_cases():
+    assert measure({"mine": abs}, inputs=X.numpy())["mine"].params == {"inputs": "ndarray[4096]"}
+
+
 def test_a_result_compares_with_a_saved_one_and_is_stored(tmp_path):
     first = measure({"mine": lambda x: x * 2}, **DOUBLING)
-    first.save(file := tmp_path / "first.json")
+    first.save(file := tmp_path / "new folder" / "first.json")
     comparison = measure({"mine": lambda x: x}, **DOUBLING).compare(file)
     assert (comparison.counts, comparison.regressed) == ({"broke": 1}, True)
     assert "1 broke" in str(comparison)
-    with pytest.raises(WarpwatchError, match="no case in common"):
+    with pytest.raises(WarpwatchError, match=r"earlier one has measure inputs=float32\[4096\].*float32\[8\]"):
         measure({"mine": lambda x: x * 2}, inputs=X[:8]).compare(first)
     stored = first.store("scratch")
     with configured_client() as client:

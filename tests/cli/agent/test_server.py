@@ -125,7 +125,9 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
         unchecked = await after(time_ns=25_000, flags=["unchecked"])
         workspace.write("bench.py", BENCH.replace("exact", "exact, tolerance=1"))
         loosened = await after(time_ns=25_000)
-        assert loosened.startswith("UNCHECKED: A reference or a tolerance in bench.py")
+        assert loosened.startswith(
+            "UNCHECKED: The inputs, the reference or the tolerance of a case in bench.py"
+        )
         assert unchecked.startswith("UNCHECKED: What took less time was not compared")
         assert "faster" not in unchecked + loosened
         alone = await ask(client, "measure", paths=["bench.py"], against="")

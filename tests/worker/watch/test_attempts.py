@@ -53,3 +53,17 @@ def test_after_a_change_of_sizes_only_the_new_ones_count(log_of):
     larger = {"params": {"n": 4096}}
     log = log_of([{"time_ns": 1}], [{"time_ns": 80, **larger}], [{"time_ns": 90, **larger}])
     assert log.times_ns() == pytest.approx({2: 80, 3: 90})
+
+
+def test_there_is_a_best_even_if_no_case_is_in_every_attempt(log_of):
+    def at(size, time_ns):
+        return {"params": {"n": size}, "time_ns": time_ns}
+
+    log = log_of([at(1, 5)], [at(2, 80)], [at(1, 10), at(2, 90)])
+    assert log.times_ns() == pytest.approx({2: 80, 3: 90})
+
+
+def test_a_file_that_does_not_load_inherits_no_earlier_failure(log_of):
+    broken = {"benchmark": "bench", "provider": "all", "status": "error", "message": "no", "samples_ns": []}
+    attempt = log_of([WRONG], [broken]).attempts[-1]
+    assert [each.status for each in attempt.results.values()] == ["error"]

@@ -3,7 +3,7 @@
 import pytest
 
 from warpwatch.worker.watch.sources import read_sources
-from warpwatch.worker.watch.touched import touched_by, touches_a_check
+from warpwatch.worker.watch.touched import touched_by
 
 BENCH = """
 import triton
@@ -68,20 +68,3 @@ def test_what_an_edit_touches(tmp_path, file, old, new, files, benchmarks):
     (tmp_path / file).write_text(FILES.get(file, "").replace(old, new))
     touched = touched_by(before, read_sources([tmp_path], None, tmp_path, tmp_path / "home"))
     assert (touched.files, touched.benchmarks) == (files, benchmarks)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "touches"),
-    [
-        ("x.double()", "x.half()", True),
-        ("x.norm()", "x.sum()", True),
-        ("reference=exact", "reference=add", True),
-        ("reference=exact", "reference=exact, tolerance=1", True),
-        (", reference=exact", "", True),
-        ("return 1", "return 5", False),
-        ("bytes=4", "bytes=8", False),
-        ("return 3", "return Case(reference=abs)", False),
-    ],
-)
-def test_an_edited_check_is_noticed(old, new, touches):
-    assert touches_a_check(BENCH.encode(), BENCH.replace(old, new).encode()) is touches

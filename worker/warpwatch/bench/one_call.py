@@ -60,7 +60,7 @@ def measure(
 
 
 def _of_one_case(providers: Mapping[str, Any], fields: dict[str, Any], device: torch.device) -> Benchmark:
-    if unknown := fields.keys() - {field.name for field in dataclasses.fields(Case)} - {"providers"}:
+    if unknown := fields.keys() - ({field.name for field in dataclasses.fields(Case)} - {"providers"}):
         raise TypeError(f"measure has no argument {min(unknown)!r}")
     inputs = fields.pop("inputs", ())
     is_function = callable(inputs) and not isinstance(inputs, torch.nn.Module)
@@ -89,4 +89,6 @@ def _description(value: object) -> str:
         return f"{as_param(value.dtype)}[{as_param(tuple(value.shape))}{strides}]"
     if isinstance(value, (int, float, str, torch.dtype)):
         return str(as_param(value))
-    return type(value).__name__
+    # An array of another library, such as NumPy, has a shape too.
+    shape = getattr(value, "shape", None)
+    return type(value).__name__ + (f"[{as_param(shape)}]" if isinstance(shape, tuple) and shape else "")

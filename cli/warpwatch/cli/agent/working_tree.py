@@ -22,13 +22,12 @@ from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Selection
 from warpwatch.schema.values import Name, Text
+from warpwatch.worker.ab.edited_checks import files_with_edited_checks
 from warpwatch.worker.ab.gate import Gate
 from warpwatch.worker.ab.interleave import measure_completely
 from warpwatch.worker.env.prepare import Preparer
-from warpwatch.worker.git import command as git
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.measure.request import Request
-from warpwatch.worker.watch.touched import touches_a_check
 
 
 @dataclass(frozen=True)
@@ -117,22 +116,13 @@ def _judged(gate: Gate, request: Request) -> list[str]:
     }
     if failures := answers.failure_lead(list(results.values()), runs["base"][0].results):
         return failures
-    edited = _files_with_edited_checks(request.paths[0], gate.ref)
+    checkout, base = Checkout.around(request.paths[0]) or Checkout.around(Path.cwd()), comparison.base.commit
+    assert checkout is not None
+    assert base is not None
+    edited = files_with_edited_checks(checkout.root.resolve(), base, request.paths, gate.preparer.home)
     doubt = (
-        f"A reference or a tolerance in {', '.join(edited)} is not the base's, so passing proves nothing new."
+        f"The inputs, the reference or the tolerance of a case in {', '.join(edited)} differ from the "
+        "base's, so the two sides were not held to the same task."
     )
     lines = answers.comparison_lines(comparison, doubt if edited else None)
     return [*lines, *[doubt] * (bool(edited) and doubt not in lines[0]), *short.finding_lines(explain(first))]
-
-
-def _files_with_edited_checks(inside: Path, ref: str) -> list[str]:
-    """Loosening the check is the quickest way to make a wrong kernel pass."""
-    checkout = Checkout.around(inside) or Checkout.around(Path.cwd())
-    assert checkout is not None
-    root, sha = checkout.root, checkout.resolve(ref) or "HEAD"
-    changed = git.entries(root, "diff", "--name-only", "-z", "--diff-filter=M", sha, "--", "*.py")
-    return [
-        name
-        for name in changed
-        if touches_a_check(git.output(root, "show", f"{sha}:{name}").encode(), (root / name).read_bytes())
-    ]

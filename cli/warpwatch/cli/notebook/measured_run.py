@@ -65,6 +65,7 @@ class MeasuredRun:
     def compare(self, earlier: MeasuredRun | Run | str | os.PathLike[str]) -> ShownComparison:
         """Says what changed since an earlier result, or since one that ``save`` or `run --out` wrote."""
         from warpwatch.analysis.compare.comparison import compare_runs
+        from warpwatch.cli.output.short_report import subject
         from warpwatch.formats import Options, read_path
 
         if isinstance(earlier, str | os.PathLike):
@@ -73,12 +74,21 @@ class MeasuredRun:
             base = [earlier.run if isinstance(earlier, MeasuredRun) else earlier]
         else:
             raise TypeError(f"compare takes a result of measure or a file's name, not {earlier!r}")
+        before = [each for run in base for each in run.results]
+        if before and {each.series_key[:3] for each in before}.isdisjoint(
+            each.series_key[:3] for each in self.run.results
+        ):
+            raise WarpwatchError(
+                "only results with the same name, inputs and provider are compared, but the earlier one has "
+                f"{subject(before[0])}, and this one has {subject(self.run.results[0])}"
+            )
         return ShownComparison(**dict(compare_runs(base, [self.run])))
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Writes the run document, which `warpwatch compare`, `explain` and `import` read."""
         from warpwatch.worker.spool import write_atomically
 
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(file), self.run.to_json() + "\n")
 
     def store(self, project: str | None = None) -> str:

@@ -8,7 +8,7 @@ import functools
 import gc
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 from unittest import mock
 
 import torch
@@ -140,14 +140,15 @@ def this_process() -> ThisProcess:
 @contextlib.contextmanager
 def keeping_random_state(machine: Device) -> Iterator[None]:
     """Inputs are seeded, which must not change the random numbers that the caller gets afterwards."""
-    generators: list[Any] = [torch, *([runtime()] if machine.has_gpu else [])]
-    states = [each.get_rng_state() for each in generators]
+    # Seeding reaches every GPU, and not only the one that measures.
+    of_host, of_gpus = torch.get_rng_state(), runtime().get_rng_state_all() if machine.has_gpu else []
     try:
         yield
     finally:
-        for each, state in zip(generators, states, strict=True):
+        torch.set_rng_state(of_host)
+        if of_gpus:
             with contextlib.suppress(RuntimeError):
-                each.set_rng_state(state)
+                runtime().set_rng_state_all(of_gpus)
 
 
 def _end_failed_captures(stream: torch.cuda.Stream) -> None:

@@ -61,6 +61,9 @@ class ImportGraph:
                 waiting += self._dependencies(*dependency)
         return {name for name, _ in seen}
 
+    def files_of(self, module: tuple[str, ...]) -> list[str]:
+        return self._modules.get(module, [])
+
     def _find_dependencies(self, file: str, wanted: str | None) -> list[Dependency]:
         if wanted == "":
             return []
@@ -86,7 +89,7 @@ class ImportGraph:
             for alias in node.names
             if (alias.asname or alias.name) == wanted
             and not any(isinstance(each, ast.Name) and each.id == wanted for each in ast.walk(tree))
-            for dependency in self._from(_absolute(file, node), alias.name)
+            for dependency in self._from(absolute_module(file, node), alias.name)
         ]
 
     def _of_node(self, file: str, node: ast.AST) -> Iterator[Dependency]:
@@ -99,7 +102,7 @@ class ImportGraph:
                     yield from self._module(parts[:end], None if whole else "")
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
-                yield from self._from(_absolute(file, node), alias.name)
+                yield from self._from(absolute_module(file, node), alias.name)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("require") and node.args:
             yield from self._module(tuple(ast.unparse(node.args[0]).strip("'").split(".")), None)
 
@@ -111,7 +114,7 @@ class ImportGraph:
         yield from self._module(module, None if name == "*" else name)
 
     def _module(self, parts: tuple[str, ...], wanted: str | None) -> list[Dependency]:
-        return [(file, wanted) for file in self._modules.get(parts, [])]
+        return [(file, wanted) for file in self.files_of(parts)]
 
 
 def _parts(file: str) -> tuple[str, ...]:
@@ -119,6 +122,6 @@ def _parts(file: str) -> tuple[str, ...]:
     return parts[:-1] if parts[-1] == "__init__" else parts
 
 
-def _absolute(file: str, node: ast.ImportFrom) -> tuple[str, ...]:
+def absolute_module(file: str, node: ast.ImportFrom) -> tuple[str, ...]:
     package = PurePosixPath(file).parts[: -node.level] if node.level else ()
     return (*package, *(node.module.split(".") if node.module else ()))

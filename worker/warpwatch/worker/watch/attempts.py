@@ -65,9 +65,15 @@ class AttemptLog:
         return self.attempts[-1]
 
     def add_run(self, sources: Sources, touched: Touched, run: Run) -> list[Judged]:
-        earlier = self.last_complete.results if self.last_complete and not touched.is_everything else {}
         whole = [each for each in run.results if each.provider == EVERY_PROVIDER and each.status in FAILURES]
-        attempt = self.add(sources, whole[0].status if whole else "error" if run.interrupted else None)
+        problem = whole[0].status if whole else "error" if run.interrupted else None
+        # If a file did not load, the earlier results that this run lacks may be those of other code.
+        earlier = (
+            self.last_complete.results
+            if self.last_complete and not (touched.is_everything or problem)
+            else {}
+        )
+        attempt = self.add(sources, problem)
         last, base = self._pairs(self._last_working, run), self._pairs(self.base, run)
         fresh = {key_of(each): each for each in run.results}
         names = {each.benchmark for each in run.results}
@@ -99,16 +105,14 @@ class AttemptLog:
     def times_ns(self) -> dict[int, float]:
         """Gives each attempt that did not fail the geometric mean of the times that all of those have.
 
-        Attempts that share no case with the latest, as before a change of sizes, are left out.
+        One that has no case in common with the later ones, as before a change of sizes, is left out.
         """
-        sound = (each for each in self.attempts if not self.failure(each))
-        timed = {each.number: _own_times(list(each.results.values())) for each in sound}
-        latest = next(filter(None, reversed(timed.values())), {})
-        timed = {number: times for number, times in timed.items() if times.keys() & latest.keys()}
-        common = set.intersection(*map(set, timed.values())) if timed else set()
-        return {
-            number: geometric_mean(times[key] for key in common) for number, times in timed.items() if common
-        }
+        timed, common = {}, set[tuple[object, ...]]()
+        for attempt in (each for each in reversed(self.attempts) if not self.failure(each)):
+            times = _own_times(list(attempt.results.values()))
+            if shared := times.keys() & (common or times):
+                timed[attempt.number], common = times, shared
+        return {number: geometric_mean(timed[number][key] for key in common) for number in sorted(timed)}
 
     def best(self) -> SavedAttempt | None:
         """Returns the quickest. One that was not checked wins only if none was."""

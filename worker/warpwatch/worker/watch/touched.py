@@ -1,7 +1,6 @@
-"""Finds the benchmarks and the checks that an edit can affect. In case of doubt, they count as affected."""
+"""Finds the benchmarks that an edit can affect. In case of doubt, they count as affected."""
 
 import ast
-from collections import Counter
 from dataclasses import dataclass, field
 
 from warpwatch.worker.watch.sources import Sources
@@ -35,30 +34,6 @@ def touched_by(before: Sources | None, after: Sources) -> Touched:
     if not old or not new or _benchmarks(old).keys() != _benchmarks(new).keys():
         return everything
     return Touched(files, _touched_benchmarks(old, new))
-
-
-def touches_a_check(before: bytes, after: bytes) -> bool:
-    """Whether a case's reference or tolerance was edited or removed. What a file imports is not followed."""
-    old, new = _parsed(before), _parsed(after)
-    return bool(old and new and _checks(old) - _checks(new))
-
-
-def _checks(module: ast.Module) -> Counter[tuple[str, ...]]:
-    nodes = list(ast.walk(module))
-    functions: dict[str, list[ast.stmt]] = {}
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef):
-            functions.setdefault(node.name, []).append(node)
-    assigned = [node for node in nodes if isinstance(node, ast.Assign)]
-    found = Counter[tuple[str, ...]]()
-    for call in (node for node in nodes if isinstance(node, ast.Call) and _last_name(node) == "Case"):
-        values = [each.value for each in call.keywords if each.arg in ("reference", "tolerance")]
-        named = {each.id for each in values if isinstance(each, ast.Name)}
-        code: list[ast.stmt] = [*map(ast.Expr, values)]
-        code += [each for each in assigned if named & set(map(_last_name, each.targets))]
-        code += [node for name in sorted(_reached(code, functions)) for node in functions[name]]
-        found[tuple(_dumps(code))] += bool(values)
-    return found
 
 
 def _parsed(source: bytes | None) -> ast.Module | None:

@@ -118,7 +118,8 @@ class Watcher:
         last = self.log.last_complete
         touched = touched_by(last.sources if last else None, sources)
         if last and not touched.files:
-            self.report.say(f"The code is that of attempt {last.number}, so nothing was measured.")
+            failed = f" ({status.replace('_', ' ')})" if (status := self.log.failure(last)) else ""
+            self.report.say(f"The code is that of attempt {last.number}{failed}, so nothing was measured.")
             return True
         sources.remove_bytecode(sources.contents)
         paths = self.request.paths if touched.is_everything else [self.root / name for name in touched.files]
