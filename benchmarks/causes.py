@@ -71,7 +71,7 @@ def planted(options, name="planted", changes=COMMITS):
         ("faster", compare_runs([head], [base])),
     ):
         print_comparison(comparison)
-        pairs = {pair.benchmark: pair for pair in comparison.items}
+        pairs = {pair.benchmark: pair for pair in comparison.items if pair.provider == "triton"}
         wrong = [each.subject for each in changes if not is_named(each, pairs[each.benchmark], verdict)]
         print(f"\nRight as {verdict}: {len(changes) - len(wrong)} of {len(changes)}. Wrong: {wrong}\n")
         scores.append(len(changes) - len(wrong))

@@ -1,6 +1,7 @@
 """Prints figures for a terminal or a page. An unknown figure is printed as a dash, never as 0."""
 
 import math
+import re
 from collections.abc import Sequence
 
 UNKNOWN = "\N{EN DASH}"
@@ -93,6 +94,11 @@ def count(amount: int, noun: str) -> str:
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
+
+
+def kernel_name(name: str, longest: int) -> str:
+    """Leaves out a C++ kernel's namespaces, so that what it computes is not the part that is cut off."""
+    return shortened(re.sub(r"^void |(\w+|<unnamed>|\(anonymous namespace\))::", "", name), longest)
 
 
 def listed(parts: Sequence[str]) -> str:

@@ -152,6 +152,15 @@ def test_in_a_call_of_several_kernels_only_the_one_that_moved_explains(compared)
     ]
 
 
+def test_extra_kernels_are_one_cause_with_the_share_that_they_take_together(compared):
+    norm = {"counters": {DURATION: 1e5}}
+    casts = [
+        {"name": f"void at::cast<{kind}>", "counters": {DURATION: 5e4}} for kind in ("int", "bool", "char")
+    ]
+    (cause,) = compared(2.5, [norm], [norm, *casts]).causes
+    assert cause.text == "now launches 3 eager PyTorch kernels (about all of the change)"
+
+
 def test_an_extra_kernel_gets_the_share_that_it_takes(compared):
     norm = {"counters": {DURATION: 1e5}}
     (cause,) = compared(1.5, [norm], [norm, {"name": "copy", "counters": {DURATION: 5e4}}]).causes

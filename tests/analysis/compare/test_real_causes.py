@@ -17,7 +17,7 @@ PLANTED = {
     "softmax_in_registers": ("spills", None),
     "transpose": ("bank conflicts", "turned = tile.load(DOWN)"),
     "clamp": ("atomics", "tl.atomic_add(clipped + places % 8, 1, mask=values > 2.5)"),
-    "scale_once": ("launches void at::vectorized_elementwise_kernel", None),
+    "scale_once": ("launches vectorized_elementwise_kernel", None),
     "invert": ("global loads", "values = tl.load(source + places, mask=places < count)"),
     "matmul_tiled": ("TILE", None),
     "matmul_tuned": ("the autotuner chose", None),

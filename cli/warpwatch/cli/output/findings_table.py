@@ -83,7 +83,7 @@ def _rows(run: Run, explanations: Sequence[Explanation]) -> list[FindingRow]:
 def _name(explanation: Explanation, is_profile: bool) -> str:
     # A profile's benchmarks are its kernels.
     name = explanation.benchmark if is_profile else explanation.kernel
-    parts = [formatting.shortened(name.removeprefix("void "), LONGEST_NAME)]
+    parts = [formatting.kernel_name(name, LONGEST_NAME)]
     repeats_name = (
         explanation.kernel.startswith(explanation.benchmark[:32]) and explanation.provider == "default"
     )

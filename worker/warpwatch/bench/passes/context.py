@@ -23,6 +23,16 @@ from warpwatch.bench.passes.ipc import Channel
 from warpwatch.bench.passes.protocol import ProcessPlan, Rerun
 
 ProviderType = TypeVar("ProviderType")
+# torch and Triton end their errors with lines like these, where a short report looks for the cause.
+_ADVICE = (
+    *(
+        "Search for `cudaError",
+        "CUDA kernel errors might be",
+        "For debugging consider",
+        "Compile with `TORCH_",
+    ),
+    *("Set TORCHDYNAMO_VERBOSE", "Set TORCH_LOGS", "Repro command:"),
+)
 
 
 @dataclass(frozen=True)
@@ -107,6 +117,7 @@ def classify(error: BaseException) -> tuple[str, str]:
     message = f"{type(error).__name__}: {error}".strip()
     if cause := error.__cause__:
         message += f"\nCaused by {type(cause).__name__}: {cause}"
+    message = "\n".join(line for line in message.splitlines() if not line.startswith(_ADVICE)).strip()
     libraries = (
         str(Path(__file__).parents[1]),
         "<",

@@ -13,11 +13,11 @@ from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.kernels.occupancy import occupancy
 from warpwatch.schema.answers.comparison import Cause, CauseKind, Plain
 from warpwatch.schema.run import Kernel
-from warpwatch.units.formatting import ARROW, compact, percent, shortened
+from warpwatch.units.formatting import ARROW, compact, kernel_name, listed, percent
 
 Match = tuple[Fields, Fields]
 
-MOST_COUNTERS = 4
+MOST_COUNTERS, MOST_NAMED = 4, 3
 
 _FIELDS: dict[str, tuple[CauseKind, str, str]] = {
     "spill_bytes": ("spills", "spills", " bytes a thread"),
@@ -123,16 +123,18 @@ class KernelChanges:
             for side in sides
         ):
             return found
-        if self.gone and self.added and not any(each.get("spill_bytes") for each in self.added):
-            text = f"launches {_group_words(self.added)} in place of {_group_words(self.gone)}"
-            return [*found, Cause(kind="kernels", kernel=self.added[0]["name"], text=text)]
-        for kernels, words in ((self.added, "now launches"), (self.gone, "no longer launches")):
-            for each in kernels:
-                text = f"{words} {kernel_words(each['name'])}"
-                if kernels is self.added and each.get("spill_bytes"):
-                    text += f", which spills {each['spill_bytes']:,} bytes a thread"
-                found.append(Cause(kind="kernels", kernel=each["name"], text=text))
-        return found
+        if not self.added and not self.gone:
+            return found
+        added, gone = _group_words(self.added), _group_words(self.gone)
+        if spilling := max(self.added, key=lambda each: each.get("spill_bytes", 0), default={}):
+            which = "which" if len(self.added) == 1 else f"of which {kernel_words(spilling['name'])}"
+            if spilled := spilling.get("spill_bytes"):
+                added += f", {which} spills {spilled:,} bytes a thread" + "," * bool(self.gone)
+        if self.added and self.gone:
+            text = f"launches {added} in place of {gone}"
+        else:
+            text = f"now launches {added}" if self.added else f"no longer launches {gone}"
+        return [*found, Cause(kind="kernels", kernel=(self.added or self.gone)[0]["name"], text=text)]
 
     def instructions(self) -> Iterator[Cause]:
         for old, new in self._recompiled():
@@ -309,11 +311,13 @@ def _grid(grid: Sequence[int]) -> str:
 
 
 def kernel_words(name: str) -> str:
-    return shortened(name, 48)
+    return kernel_name(name, 48)
 
 
 def _group_words(kernels: Sequence[Fields]) -> str:
     if len(kernels) == 1:
         return kernel_words(kernels[0]["name"])
     from_pytorch = all("at::" in each["name"] for each in kernels)
+    if not from_pytorch and len(kernels) <= MOST_NAMED:
+        return listed([kernel_words(each["name"]) for each in kernels])
     return f"{len(kernels)} {'eager PyTorch ' * from_pytorch}kernels"

@@ -195,7 +195,7 @@ def _by_kernel(
 
 
 def _moved_together(kernels: KernelChanges) -> list[tuple[set[str], float, float]]:
-    """Returns each kernel's name and its times. Kernels that replaced one another count as one."""
+    """Returns each kernel's name and its times. The kernels that came or went count as one."""
     times: dict[str, list[float]] = defaultdict(lambda: [0, 0])
     every = (*kernels.gone, *kernels.added, *(kernel for pair in kernels.matches for kernel in pair))
     # A traced time is a timing, and Nsight Compute's duration only comes near one.
@@ -203,8 +203,7 @@ def _moved_together(kernels: KernelChanges) -> list[tuple[set[str], float, float
     for side, unmatched in enumerate((kernels.gone, kernels.added)):
         for kernel in (*(pair[side] for pair in kernels.matches), *unmatched):
             times[kernel["name"]][side] += kernel["time_ns"] if are_traced else _profiled_ns(kernel)
-    gone, added = ({name for name, both in times.items() if not both[side]} for side in (1, 0))
-    replaced = gone | added if gone and added else set()
+    replaced = {name for name, both in times.items() if not all(both)}
     groups = [{name} for name in times if name not in replaced] + [replaced] * bool(replaced)
     return [
         (group, sum(times[name][0] for name in group), sum(times[name][1] for name in group))
