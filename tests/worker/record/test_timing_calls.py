@@ -26,14 +26,19 @@ host = types.SimpleNamespace(Event=Event, synchronize=int)
 triton.runtime.driver.set_active(types.SimpleNamespace(
     get_device_interface=lambda: host, get_empty_cache_for_benchmark=int, clear_cache=int))
 
+def on_a_gpu():
+    torch.cuda.is_initialized, torch.get_device_module = lambda: True, lambda: torch.cuda
+    torch.cuda.synchronize = torch.cuda.set_sync_debug_mode = lambda *_: None
+
 def report(title, function, results=None, rep=1):
     return triton.testing.do_bench(function, warmup=1, rep=rep, quantiles=[0.5, 0.2])
 """
 SCRIPT = """
-import argparse, dataclasses, json, os, random, sys, pytest, torch, triton
+import argparse, contextlib, dataclasses, functools, json, os, random, sys, time, pytest, torch, triton
 import flashinfer.testing.utils as flashinfer
 import fancy_autotuner
-from harness import report
+import helion.autotuner.benchmarking as helion
+from harness import on_a_gpu, report
 from torch.utils.benchmark import Timer
 
 BLOCK = random.randrange(10**6)
@@ -69,6 +74,37 @@ def others(n):
     Timer("f(x)", globals={"f": torch.exp, "x": x}, label="exponent", sub_label="small").timeit(3)
     assert flashinfer.bench_gpu_time(torch.neg, input_args=(x,), use_cuda_graph=True) == [1.5, 2.5]
 
+def eager(x): return lambda: x.abs()
+def fused(x): return lambda: x.abs()
+
+def collecting(so_far, bm_name, baseline, iterations=10):
+    timed_ms = triton.testing.do_bench(globals()[bm_name](torch.ones(5)), warmup=1, rep=1)
+    so_far[bm_name] = {"gbps": round(timed_ms, 3)}
+
+use_gems = contextlib.nullcontext
+
+def switched():
+    x = torch.ones(6)
+    @torch.no_grad()
+    def double(): return x * 2
+    compiled = functools.wraps(double)(lambda: double())
+    compiled._torchdynamo_orig_callable = double
+    report("", double)
+    report("", lambda: compiled())
+    with use_gems():
+        report("", double)
+
+def in_helion():
+    assert helion.do_bench(torch.ones(7).exp) == 0.25
+    assert helion.interleaved_bench([torch.ones(7).sin, torch.ones(7).cos], repeat=3) == [0.5, 0.75]
+
+def on_the_host():
+    def launching(): time.sleep(0.001)
+    def waiting(): torch.cuda.synchronize()
+    report("", launching)
+    report("", waiting)
+    Timer("launching()", globals=locals(), description="timer").timeit(1)
+
 bare_loop()
 given = Input(4, "liger", {"dtype": torch.bfloat16, "eps": 1e-6})
 print(json.dumps(through_a_harness(given, argparse.Namespace(flag=BLOCK), f"out{BLOCK}", random.random())))
@@ -77,6 +113,13 @@ twice()
 others(3)
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 pytest.main(["-q", "test_autotuned.py"])
+so_far = {}
+for name in ("eager", "fused"):
+    collecting(so_far, name, name == "eager", 20)
+switched()
+in_helion()
+on_a_gpu()
+on_the_host()
 """
 TESTS = """
 import pytest, torch
@@ -92,16 +135,20 @@ def bench_gpu_time_with_cudagraph(fn): return [1.5, 2.5]
 def bench_gpu_time(fn, use_cuda_graph=False, input_args=(), cold_l2_cache=True):
     return bench_gpu_time_with_cudagraph(fn)
 """
+HELION = """
+def do_bench(fn, grad_to_none=None): return 0.25
+def interleaved_bench(fns, *, repeat): return [2 * do_bench(fns[0]), 3 * do_bench(fns[1])]
+"""
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory, home):
     folder = tmp_path_factory.mktemp("scripts")
-    (folder / "flashinfer" / "testing").mkdir(parents=True)
     files = {"bench.py": SCRIPT, "harness.py": HARNESS, "test_autotuned.py": TESTS}
-    files |= {"flashinfer/testing/utils.py": FLASHINFER}
+    files |= {"flashinfer/testing/utils.py": FLASHINFER, "helion/autotuner/benchmarking.py": HELION}
     files |= {"fancy_autotuner.py": "from harness import report\ndef tune(): report('candidate', int)"}
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     command = [
         Path(sys.executable).with_name("warpwatch"),
@@ -167,3 +214,26 @@ def test_a_test_is_named_by_its_id_and_its_providers_share_their_cases(recorded)
     shapes = [{"shape": "2x3", "inputs": "fp32[2,3]"}, {"shape": "9", "test_id": "long", "inputs": "fp32[9]"}]
     expected = [(params, impl) for impl in ("ours", "torch") for params in shapes]
     assert cases_of(recorded, "test_autotuned: test_sum") == expected
+
+
+def test_results_that_a_harness_collects_are_no_part_of_the_next_name(recorded):
+    assert cases_of(recorded, "bench.py: collecting") == [
+        ({"inputs": "fp32[5]"}, n) for n in ("eager", "fused")
+    ]
+
+
+def test_one_function_that_is_compiled_or_switched_to_a_library_is_another_provider(recorded):
+    providers = ("double", "compiled double", "gems")
+    assert cases_of(recorded, "bench.py: switched") == [({"inputs": "fp32[6]"}, each) for each in providers]
+
+
+def test_each_function_that_helion_times_is_a_case(recorded):
+    own = {
+        each.provider: each.time_ns for each in recorded[0].results if each.benchmark.endswith("in_helion")
+    }
+    assert own == {"exp": 250_000, "sin": 500_000, "cos": 750_000}
+
+
+def test_a_call_has_its_time_on_the_host_unless_it_waits_for_the_gpu(recorded):
+    own = {each.provider: each.host_ns for each in recorded[0].results if each.benchmark.endswith("the_host")}
+    assert (min(own["launching"], own["timer"]) >= 1e6, own["waiting"]) == (True, None)

@@ -23,17 +23,18 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from warpwatch.bench.collect.timing_calls import callers
 from warpwatch.recorder.journal import CaseName, Scalar
 
 MOST_PARAMS, MOST_SHAPES, LONGEST_VALUE = 24, 12, 80
-_PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend)(_name)?")
+_PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend)(_name)?|(fn|func|function|bm)_name")
 # These say how to time or where to write, and not what is timed.
 _NOT_THE_WORK = re.compile(
     r"_.*|self|cls|request|device|seed|quantiles|return_mode|x_label|overwrite|verbose|(\w+_)?(warm_?up|rep|repeat)s?(_\w+)?"
-    r"|(n|num)_?(iter|run|trial)s?|iters|min_run_time|(save|show|print|plot)(_\w+)?|(\w+_)?(path|dir|file|folder)"
+    r"|(n|num)_?(iter|iteration|run|trial)s?|iters|iterations|min_run_time|sleep|(is_)?baseline|metric_(name|unit)"
+    r"|x_name|(save|show|print|plot)(_\w+)?|(\w+_)?(path|dir|file|folder)"
 )
 _LIBRARIES = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]warpwatch[/\\](recorder|bench)[/\\]|^<frozen")
 _DTYPES = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}
@@ -85,9 +86,14 @@ def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
     params = _without_repeats(params, provider)
     if shapes := list(dict.fromkeys(_shapes(used, set(), 4)))[:MOST_SHAPES]:
         params["inputs"] = ", ".join(shapes)
-    # The function that made the closure says more than a shared harness does.
     around = [frame.f_code.co_name for frame in frames if frame.f_code.co_name.isidentifier()]
-    function = qualified.partition(".<locals>")[0] if "<locals>" in qualified else next(iter(around), None)
+    function, (maker, is_closure, _) = next(iter(around), None), qualified.partition(".<locals>")
+    if is_closure and maker.rpartition(".")[2] in around:
+        # The caller that made the closure says more than a shared harness does.
+        function = maker
+    elif is_closure:
+        # A function that only returned the closure makes one provider, and others share its cases.
+        called = f"{maker}.{called}"
     return {"test": test or None, "function": function, "params": params, "provider": provider or called}
 
 
@@ -119,11 +125,13 @@ def _is_own(code: CodeType) -> bool:
 def _variables(frame: FrameType) -> Iterator[tuple[str, Scalar]]:
     """Yields a frame's arguments, and the variables of the loops that it is in."""
     code, values = frame.f_code, frame.f_locals
-    defaults, loops = _surroundings(code.co_filename, frame.f_lineno)
+    defaults, loops, filled, switches = _surroundings(code.co_filename, frame.f_lineno)
     arguments = inspect.getargs(code)
     for name in filter(None, [*arguments.args, arguments.varkw]):
-        if name in values and not (
-            name in defaults and repr(_scalar(values[name])) == repr(_scalar(defaults[name]))
+        if (
+            name in values
+            and name not in filled
+            and not (name in defaults and repr(_scalar(values[name])) == repr(_scalar(defaults[name])))
         ):
             yield from _flattened(name, values[name], 3)
     for targets in loops:
@@ -134,32 +142,52 @@ def _variables(frame: FrameType) -> Iterator[tuple[str, Scalar]]:
             yield from _flattened(
                 "provider" if names_a_function and isinstance(value, str) else name, value, 3
             )
+    yield from (("provider", name) for name in switches)
+
+
+class _Surroundings(NamedTuple):
+    """What the source says about one line of a function."""
+
+    defaults: dict[str, object]
+    # The targets of each loop around the line.
+    loops: list[list[str]]
+    # The containers that get an item on the line or after it, which is how results are collected.
+    filled: set[str]
+    # Within `with use_gems():`, the same call runs another library's kernels.
+    switches: list[str]
 
 
 @functools.cache
-def _surroundings(file: str, line: int) -> tuple[dict[str, object], list[list[str]]]:
-    """Returns the literal defaults of the function around a line, and the targets of its loops there."""
-    defaults: dict[str, object] = {}
-    loops: list[list[str]] = []
+def _surroundings(file: str, line: int) -> _Surroundings:
+    found = _Surroundings({}, [], set(), [])
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except SyntaxError:
-        return defaults, loops
+        return found
     for node in ast.walk(tree):
         if not getattr(node, "lineno", line + 1) <= line <= (getattr(node, "end_lineno", None) or 0):
             continue
         if isinstance(node, ast.FunctionDef):
             positional = [*node.args.posonlyargs, *node.args.args]
             pairs = [*zip(positional[::-1], node.args.defaults[::-1], strict=False)]
-            defaults, loops = {}, []
+            found = _Surroundings({}, [], set(_filled_from(line, node)), [])
             for argument, default in [*pairs, *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)]:
                 with contextlib.suppress(ValueError):
-                    defaults[argument.arg] = ast.literal_eval(default)  # type: ignore[arg-type]
+                    found.defaults[argument.arg] = ast.literal_eval(default)  # type: ignore[arg-type]
         for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
             names = [each.id for each in ast.walk(loop.target) if isinstance(each, ast.Name)]
             # A position in a list changes whenever the list does.
-            loops.append(names[ast.unparse(loop.iter).startswith("enumerate(") :])
-    return defaults, loops
+            found.loops.append(names[ast.unparse(loop.iter).startswith("enumerate(") :])
+        for item in node.items if isinstance(node, ast.With) else []:
+            found.switches.extend(re.findall(r"^(?:\w+\.)*use_(\w+)\(", ast.unparse(item.context_expr)))
+    return found
+
+
+def _filled_from(line: int, function: ast.FunctionDef) -> Iterator[str]:
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign) and (node.end_lineno or 0) >= line:
+            items = (each for each in node.targets if isinstance(each, ast.Subscript))
+            yield from (ast.unparse(each).partition("[")[0] for each in items)
 
 
 def _flattened(name: str, value: object, depth: int) -> Iterator[tuple[str, Scalar]]:
@@ -189,7 +217,7 @@ def _scalar(value: object) -> Scalar:
     if isinstance(value, str):
         return value if len(value) <= LONGEST_VALUE and not value.startswith(("/", "./")) else None
     if isinstance(value, numbers.Integral):
-        return value if isinstance(value, bool) else int(value)
+        return value if isinstance(value, bool) else int(value) if abs(int(value)) < 2**63 else None
     if isinstance(value, float):
         return value if abs(value) < 1e18 and float(f"{value:.4g}") == value else None
     if isinstance(value, tuple) and 0 < len(value) <= 8 and None not in (parts := list(map(_scalar, value))):
@@ -229,17 +257,22 @@ def _shapes(values: Iterable[object], seen: set[int], depth: int) -> Iterator[st
         # A library's function may keep a workspace, whose size is its own affair.
         elif (
             inspect.isfunction(value)
-            and (depth == 4 or "<" in value.__qualname__)
-            and _is_own(value.__code__)
+            and inspect.isfunction(inner := inspect.unwrap(value))
+            and (depth == 4 or "<" in inner.__qualname__)
+            and _is_own(inner.__code__)
         ):
-            yield from _shapes(_used_by(value).values(), seen, depth - 1)
+            yield from _shapes(_used_by(inner).values(), seen, depth - 1)
 
 
 def _called_name(function: object) -> str:
     """A lambda is named after the first thing that it reads, which is nearly always what it calls."""
+    if inspect.isfunction(function) and hasattr(function, "_torchdynamo_orig_callable"):
+        return f"compiled {_called_name(inspect.unwrap(function))}"
+    while isinstance(function, functools.partial):
+        function = function.func
     if (name := _own_name(function)) or not inspect.isfunction(function):
         return name or type(function).__name__
-    parts: list[str] = []
+    function, parts = inspect.unwrap(function), list[str]()
     for each in dis.get_instructions(function):
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and parts:
             parts.append(each.argval)
@@ -248,7 +281,7 @@ def _called_name(function: object) -> str:
         elif each.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")):
             parts.append(each.argval if isinstance(each.argval, str) else each.argval[0])
     held = _used_by(function).get(parts[0]) if len(parts) == 1 else None
-    if inspect.isfunction(held) and held is not function and not _own_name(held):
+    if (inspect.isfunction(held) or isinstance(held, functools.partial)) and held is not function:
         return _called_name(held)
     return _own_name(held) or ".".join(parts) or "default"
 

@@ -20,6 +20,7 @@ HOOKS = {
     "triton.testing": ["timing_calls.hook_do_bench"],
     "torch.utils.benchmark.utils.timer": ["timing_calls.hook_torch_timer"],
     "flashinfer.testing.utils": ["timing_calls.hook_flashinfer"],
+    "helion.autotuner.benchmarking": ["timing_calls.hook_helion"],
     "torch.autograd.profiler": ["own_profilers.hook_torch_profiler"],
     "triton.profiler.profile": ["own_profilers.hook_proton"],
 }

@@ -41,6 +41,7 @@ class CaseEntry(TypedDict):
     method: str
     cache: str
     samples_ns: list[float]
+    host_ns: int | None
     error: str | None
     start_ns: int
     end_ns: int

@@ -10,8 +10,11 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+import timeit
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from statistics import median, quantiles
 from typing import Any
 
@@ -20,10 +23,12 @@ from warpwatch.recorder import case_names, journal, tracer, triton_kernels
 from warpwatch.recorder.own_profilers import give_way
 
 MOST_SAMPLES = 200
-# After the timing, the function is called again under the tracer, to learn its kernels and their times.
-TRACED_CALLS, TRACED_NS = 5, 20e6
+# After the timing, the function is called again to learn its kernels, and then its time on the host.
+TRACED_CALLS, HOST_CALLS, BUDGET_NS = 5, 20, 20e6
 _numbers = itertools.count()
 _is_timing = False
+# The last samples that Triton summarised, and what it made of them.
+_summarized: tuple[Any, Any] = (), object()
 
 
 @dataclass
@@ -32,27 +37,54 @@ class _Case:
     method: str
     cache: str
     call: Callable[[], object] | None
-    samples_ns: Sequence[float] = field(default_factory=list)
+    reset: Callable[[], object] = lambda: None
+    samples_ns: list[float] = field(default_factory=list)
+    start_ns: int = field(default_factory=time.time_ns)
 
 
 def hook_do_bench(testing: Any) -> None:
-    def answer(timed: Timed) -> Any:
-        if not _is_a_case():
-            with tracer.paused(), triton_kernels.collecting(None):
-                return timed.as_asked()
+    if summarize := getattr(testing, "_summarize_statistics", None):
 
-        def call() -> None:
-            timed.reset()
-            timed.function()
+        @functools.wraps(summarize)
+        def keeping_samples(times: Any, *args: Any, **kwargs: Any) -> Any:
+            global _summarized
+            _summarized = times, summarize(times, *args, **kwargs)
+            return _summarized[1]
 
-        way = ("graph", "warm") if timed.in_graph else ("events", "cold")
-        with _recording(case := _Case(case_names.of_function(timed.function), *way, call)):
-            samples_ms = timed.samples_ms()
-            case.samples_ns = [each * 1e6 for each in samples_ms]
-        asked = timed.arguments
-        return testing._summarize_statistics(samples_ms, asked["quantiles"], asked["return_mode"])
+        testing._summarize_statistics = keeping_samples
+    take_over(testing, _answer)
 
-    take_over(testing, answer)
+
+def _answer(timed: Timed) -> Any:
+    if not _is_a_case():
+        with tracer.paused(), triton_kernels.collecting(None):
+            return timed.as_asked()
+    way = ("graph", "warm") if timed.in_graph else ("events", "cold")
+    with _recording(case := _Case(case_names.of_function(timed.function), *way, timed.function, timed.reset)):
+        returned = timed.as_asked()
+        # If Triton did not make the answer from samples, the answer itself is all that is known.
+        figures_ms = _summarized[0] if returned is _summarized[1] else returned
+        case.samples_ns = _in_ns([figures_ms] if isinstance(figures_ms, float) else figures_ms)
+    return returned
+
+
+def hook_helion(module: Any) -> None:
+    """Helion has a copy of ``do_bench``, and its examples time several functions in turns."""
+    take_over(module, _answer)
+    interleaved = module.interleaved_bench
+
+    @functools.wraps(interleaved)
+    def interleaved_bench(fns: Sequence[Callable[[], object]], *args: Any, **kwargs: Any) -> Any:
+        is_a_case, start_ns = _is_a_case(), time.time_ns()
+        with _timing(), triton_kernels.collecting(None):
+            medians_ms = interleaved(fns, *args, **kwargs)
+        for function, median_ms in zip(fns, medians_ms, strict=False) if is_a_case else ():
+            case = _Case(case_names.of_function(function), "events", "cold", function, start_ns=start_ns)
+            with _recording(case):
+                case.samples_ns = _in_ns([median_ms])
+        return medians_ms
+
+    module.interleaved_bench = interleaved_bench
 
 
 def hook_torch_timer(module: Any) -> None:
@@ -61,12 +93,15 @@ def hook_torch_timer(module: Any) -> None:
         def measure(timer: Any, *args: Any, **kwargs: Any) -> Any:
             if not _is_a_case():
                 return original(timer, *args, **kwargs)
-            # A call runs the set-up too, whose kernels are not the statement's.
-            call = None if timer._task_spec.setup.strip() not in ("", "pass") else lambda: timer._timeit(1)
-            name = case_names.of_statement(timer._task_spec, timer._globals)
+            task, call = timer._task_spec, None
+            # A call would run the set-up too, whose kernels are not the statement's.
+            if task.setup.strip() in ("", "pass") and isinstance(timer._timer, timeit.Timer):
+                # PyTorch's own clock waits for the GPU, which would hide the time on the host.
+                call = functools.partial(timeit.Timer(task.stmt, globals=timer._globals).timeit, 1)
+            name = case_names.of_statement(task, timer._globals)
             with _recording(case := _Case(name, "wall", "warm", call)):
                 measurement = original(timer, *args, **kwargs)
-                case.samples_ns = [each * 1e9 for each in measurement.times]
+                case.samples_ns = _in_ns(each * 1000 for each in measurement.times)
             return measurement
 
         return measure
@@ -88,7 +123,8 @@ def hook_flashinfer(module: Any) -> None:
                 given["fn"], *given.get("input_args", ()), **given.get("input_kwargs") or {}
             )
             method = "graph" if given.get("use_cuda_graph") or name.endswith("cudagraph") else "events"
-            if given.get("enable_cupti") or name.endswith("cupti"):
+            # Without NVIDIA's package for CUPTI, FlashInfer uses one of its other methods.
+            if (given.get("enable_cupti") or name.endswith("cupti")) and find_spec("cupti"):
                 method = "trace"
                 give_way("FlashInfer's use of CUPTI")
             # Its graphs are cold only if it was given tensors to rotate.
@@ -98,7 +134,7 @@ def hook_flashinfer(module: Any) -> None:
                 case := _Case(case_names.of_function(call), method, "cold" if is_cold else "warm", call)
             ):
                 samples_ms = original(*args, **kwargs)
-                case.samples_ns = [float(each) * 1e6 for each in samples_ms]
+                case.samples_ns = _in_ns(samples_ms)
             return samples_ms
 
         return measure
@@ -113,9 +149,24 @@ def _is_a_case() -> bool:
     return not _is_timing and not is_tuning(next(own, getattr(sys.modules["__main__"], "__file__", None)))
 
 
+def _in_ns(figures_ms: Iterable[Any]) -> list[float]:
+    return [max(round(float(each) * 1e6, 2), 1.0) for each in figures_ms if math.isfinite(each)]
+
+
+@contextlib.contextmanager
+def _timing(*, traced: bool = False) -> Iterator[None]:
+    """Timing calls within the block, such as an autotuner's, are no cases."""
+    global _is_timing
+    earlier, _is_timing = _is_timing, True
+    try:
+        with contextlib.nullcontext() if traced else tracer.paused():
+            yield
+    finally:
+        _is_timing = earlier
+
+
 @contextlib.contextmanager
 def _recording(case: _Case) -> Iterator[None]:
-    global _is_timing
     entry: journal.CaseEntry = {
         "entry": "case",
         "name": case.name,
@@ -123,28 +174,25 @@ def _recording(case: _Case) -> Iterator[None]:
         "cache": case.cache,
         "samples_ns": [],
         "error": None,
-        "start_ns": time.time_ns(),
+        "host_ns": None,
+        "start_ns": case.start_ns,
         "end_ns": 0,
         "calls": [],
         "triton_keys": [],
         "nvtx_range": f"warpwatch-{next(_numbers)}",
     }
-    _is_timing = True
     try:
-        with tracer.paused():
+        with _timing():
             yield
     except Exception as error:
         entry["error"] = f"{type(error).__name__}: {error}"
         raise
     finally:
         entry["end_ns"] = time.time_ns()
-        if samples_ns := [max(round(each, 2), 1.0) for each in case.samples_ns if math.isfinite(each)]:
-            entry["samples_ns"] = _thinned(samples_ns)
-            if case.call and tracer.is_tracing():
-                _trace_calls(case.call, case.cache, entry)
-            elif case.call and journal.settings()["counting"]:
-                _count(case.call, entry["nvtx_range"])
-        _is_timing = False
+        entry["samples_ns"] = _thinned(case.samples_ns)
+        if case.call and case.samples_ns:
+            with _timing(traced=True):
+                _call_again(case.call, case, entry)
         if entry["samples_ns"] or entry["error"]:
             journal.write(entry)
 
@@ -156,16 +204,34 @@ def _thinned(samples: list[float]) -> list[float]:
     return quantiles(samples, n=MOST_SAMPLES, method="inclusive")
 
 
-def _trace_calls(call: Callable[[], object], cache: str, entry: journal.CaseEntry) -> None:
+def _call_again(call: Callable[[], object], case: _Case, entry: journal.CaseEntry) -> None:
+    """The program did not ask for these calls, so it must not fail because of one."""
+    with contextlib.suppress(Exception):
+        if journal.settings()["counting"]:
+            _count(call, case, entry["nvtx_range"])
+        elif tracer.uses_cuda():
+            if tracer.is_tracing():
+                _trace_calls(call, case, entry)
+            with tracer.paused(), triton_kernels.collecting(None):
+                entry["host_ns"] = _host_ns(call, case)
+
+
+def _repeats(case: _Case, most: int) -> range:
+    """Ranks that communicate must make the same number of calls, whatever each of them measured."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return range(2)
+    return range(max(min(most, int(BUDGET_NS / median(case.samples_ns))), 1))
+
+
+def _trace_calls(call: Callable[[], object], case: _Case, entry: journal.CaseEntry) -> None:
     import torch
 
     keys: set[str] = set()
-    if not torch.cuda.is_initialized():
-        return
-    # The program did not ask for these calls, so it must not fail because of one.
-    with contextlib.suppress(Exception), triton_kernels.collecting(keys):
-        evictor = torch.empty(2**26 * (cache == "cold"), dtype=torch.int32, device="cuda")
-        for _ in range(max(min(TRACED_CALLS, int(TRACED_NS / median(entry["samples_ns"]))), 1)):
+    evictor = torch.empty(2**26 * (case.cache == "cold"), dtype=torch.int32, device="cuda")
+    with triton_kernels.collecting(keys):
+        for _ in _repeats(case, TRACED_CALLS):
+            case.reset()
             evictor.zero_()
             tracer.synchronize()
             start_ns = time.time_ns()
@@ -175,9 +241,33 @@ def _trace_calls(call: Callable[[], object], cache: str, entry: journal.CaseEntr
     entry["triton_keys"] = sorted(keys)
 
 
-def _count(call: Callable[[], object], label: str) -> None:
+def _host_ns(call: Callable[[], object], case: _Case) -> int | None:
+    """Returns the quickest launch, as for a benchmark, or None if the call waits for the GPU."""
+    from warpwatch.bench.device.accelerator import warning_of_waits
+
+    case.reset()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with warning_of_waits():
+            call()
+    if any("called a synchronizing" in str(each.message) for each in caught):
+        return None
+    times_ns = []
+    for _ in _repeats(case, HOST_CALLS):
+        case.reset()
+        # With a full queue, a launch would wait for the GPU too.
+        tracer.synchronize()
+        start_ns = time.perf_counter_ns()
+        call()
+        times_ns.append(time.perf_counter_ns() - start_ns)
+    tracer.synchronize()
+    return min(times_ns)
+
+
+def _count(call: Callable[[], object], case: _Case, label: str) -> None:
     from warpwatch.bench.passes.profilers import in_range
 
-    with contextlib.suppress(Exception), in_range(label):
+    case.reset()
+    with in_range(label):
         call()
         tracer.synchronize()

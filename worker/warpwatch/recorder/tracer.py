@@ -12,11 +12,15 @@ _LIBRARY = os.environ.get("WARPWATCH_TRACER")
 _pauses, _is_stopped = 0, False
 
 
+def uses_cuda() -> bool:
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return bool(cuda and cuda.is_initialized())
+
+
 def synchronize() -> None:
     """Waits for the GPU, without starting CUDA in a process that has not used it."""
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    if cuda and cuda.is_initialized():
-        cuda.synchronize()
+    if uses_cuda():
+        sys.modules["torch"].cuda.synchronize()
 
 
 def is_tracing() -> bool:

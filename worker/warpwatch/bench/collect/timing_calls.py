@@ -56,7 +56,7 @@ def take_over(testing: Any, answer: Callable[[Timed], Any]) -> None:
 
         return stand_in
 
-    for name in ("do_bench", "do_bench_cudagraph"):
+    for name in {"do_bench", "do_bench_cudagraph"} & set(vars(testing)):
         setattr(testing, name, stand_in_for(getattr(testing, name)))
 
 

@@ -127,8 +127,9 @@ def _case_result(
     fields["provider"] = provider if seen[key] == 1 else _name(f"{provider} #{seen[key]}")
     if entry["error"]:
         return Result.model_validate(fields | {"status": "error", "message": storable_text(entry["error"])})
-    measured = {"samples_ns": entry["samples_ns"], "flags": ["unchecked"], "notes": [UNCHECKED]}
-    return Result.model_validate(fields | measured | {"kernels": list(_kernels_of(entry, process))})
+    fields |= {"samples_ns": entry["samples_ns"], "host_ns": entry["host_ns"]}
+    fields |= {"flags": ["unchecked"], "notes": [UNCHECKED], "kernels": list(_kernels_of(entry, process))}
+    return Result.model_validate(fields)
 
 
 def _name(text: str) -> str:
