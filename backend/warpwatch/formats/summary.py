@@ -7,11 +7,11 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
+from warpwatch import formats
 from warpwatch.formats.ambiguity import AmbiguousFileError, Remedy
 from warpwatch.formats.base.errors import FormatError
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.report import TableReport
-from warpwatch.formats.detect import read_bytes
 from warpwatch.schema.profiles import PROFILERS, total_of
 from warpwatch.schema.run import Result, Run
 from warpwatch.schema.values import params_label, storable_text
@@ -80,7 +80,7 @@ class ImportPreview(BaseModel):
 def preview(name: str, data: bytes, options: Options) -> ImportPreview:
     report = TableReport()
     try:
-        runs = read_bytes(name, data, options, report)
+        runs = formats.read_bytes(name, data, options, report)
     except AmbiguousFileError as error:
         return ImportPreview(problem=storable_text(error.problem), remedies=error.remedies, table=report)
     except FormatError as error:

@@ -89,6 +89,15 @@ def test_a_kernel_that_runs_beside_another_costs_the_step_nothing():
     assert parts["overlap"] == pytest.approx(-parts["appeared"], abs=5)
 
 
+def test_a_kernel_that_differs_between_the_runs_of_a_side_is_counted_once():
+    head = [Trace().run(), Trace().renamed("_swiglu_backward", "tuned_otherwise").run()]
+    [account] = compare_runs([Trace().run()], head).steps
+    parts = {each.kind: each.change_ns for each in account.changes}
+    assert parts["appeared"] == pytest.approx(-parts["launches"])
+    assert parts["appeared"] == pytest.approx(449_000 / 2, rel=0.02)
+    assert parts.get("rest", 0) == pytest.approx(0, abs=1)
+
+
 def test_a_wait_for_the_host_is_idle_time():
     comparison, account = compared(Trace().waiting("_rms_norm_forward", 2000))
     assert (slower(comparison), account.changes[0].kind) == ([("step", "wall")], "idle")

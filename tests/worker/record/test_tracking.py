@@ -1,6 +1,8 @@
 """The gate, jobs and bisection work for a recorded command as they do for a suite."""
 
 import json
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -140,3 +142,10 @@ def test_a_pasted_no_break_space_in_a_command_is_named(tmp_path):
     (file := tmp_path / "warpwatch.toml").write_text('projects.model.record.train = "python\xa0train.py"')
     with pytest.raises(WarpwatchError, match=r"record\.train: holds U\+00A0"):
         load_config(file)
+
+
+def test_measuring_commands_start_without_the_readers_of_other_tools_files():
+    imports = "import sys, warpwatch.cli.commands.record, warpwatch.cli.commands.run"
+    subprocess.run(
+        [sys.executable, "-c", f"{imports}; assert 'warpwatch.formats.detect' not in sys.modules"], check=True
+    )

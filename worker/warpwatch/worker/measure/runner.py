@@ -6,11 +6,12 @@ import functools
 import hashlib
 import threading
 import uuid
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from warpwatch.analysis.kernels.occupancy import LIMITS
 from warpwatch.schema.errors import WarpwatchError
@@ -19,7 +20,7 @@ from warpwatch.schema.run import BenchmarkInfo, Machine, Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.env.runtime_copy import copy_runtime
-from warpwatch.worker.host.gpu import find_gpu, lock_device
+from warpwatch.worker.host.gpu import Gpu, find_gpu, lock_device
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.extra.counter_pass import add_counters
 from warpwatch.worker.measure.extra.extra_passes import ExtraPasses
@@ -57,8 +58,7 @@ def measure(
     """If ``stop`` is set meanwhile, the run holds what was measured so far, or is None if nothing was."""
     if request.target not in LIMITS:
         raise WarpwatchError(f"the target {request.target!r} is unknown; there are {', '.join(LIMITS)}")
-    run_id, standby = uuid.uuid4(), Standby.current()
-    gpu = standby.gpu if standby else find_gpu(request.device)
+    run_id, standby, gpu = uuid.uuid4(), Standby.current(), gpu_for(request)
     kept = peaks_file(home, gpu, interpreter)
     try:
         with lock_device(gpu, request.locks, stop, progress.say) as lock:
@@ -71,6 +71,10 @@ def measure(
     if run and not (peaks and peaks.note in run.notes):
         keep_peaks(kept, run)
     return run
+
+
+def gpu_for(request: Request) -> Gpu:
+    return standby.gpu if (standby := Standby.current()) else find_gpu(request.device)
 
 
 def launcher_for(
@@ -137,28 +141,16 @@ def run_passes(
             return None
         raise NothingSelectedError(_why_empty(request, partial))
     measured = {result.benchmark for result in results}
-    run = Run(
-        schema=1,
+    return finished_run(
+        request,
+        partial.hello["software"],
+        [*partial.hello["notes"], *notes, *partial.notes[:MAX_FILE_NOTES], *ceiling_notes(partial)],
         id=run_id,
-        project=request.project,
         started_at=started_at,
-        finished_at=datetime.now(UTC),
         interrupted=not complete,
-        commit=request.commit,
         machine=machine,
         environment=name,
-        software={**partial.hello["software"], "warpwatch": version("warpwatch")},
         ceilings=peaks.ceilings if peaks and peaks.note in notes else ceilings_of(partial),
-        selection=request.selection,
-        notes=[
-            storable_text(note)
-            for note in [
-                *partial.hello["notes"],
-                *notes,
-                *partial.notes[:MAX_FILE_NOTES],
-                *ceiling_notes(partial),
-            ]
-        ],
         benchmarks={
             benchmark: BenchmarkInfo(
                 description=storable_text(info["description"] or "") or None, sweep=info["sweep"]
@@ -167,6 +159,20 @@ def run_passes(
             if benchmark in measured
         },
         results=results,
+    )
+
+
+def finished_run(request: Request, software: dict[str, str], notes: Iterable[str], **fields: Any) -> Run:
+    """Adds what the request knows to the ``fields`` that were measured."""
+    run = Run(
+        schema=1,
+        project=request.project,
+        finished_at=datetime.now(UTC),
+        commit=request.commit,
+        software=software | {"warpwatch": version("warpwatch")},
+        selection=request.selection,
+        notes=[storable_text(note) for note in notes],
+        **fields,
     )
     return within_size_limit(run)
 

@@ -41,29 +41,25 @@ class RecordedProcess:
         return found[0]["fields"] if len({each["fields"]["binary_hash"] for each in found}) == 1 else None
 
 
-def read_processes(folder: Path) -> Iterator[RecordedProcess]:
-    """Yields them one at a time, since each trace is large, in the order in which they started."""
-    files = sorted(
-        (
-            each
-            for each in folder.iterdir()
-            if each.suffix in (".trace", ".journal") and each.stem.isdecimal()
-        ),
-        key=lambda each: int(each.stem),
-    )
-    for number in dict.fromkeys(each.stem for each in files):
-        process = RecordedProcess(int(number), folder / f"{number}.trace")
-        for entry in json_lines(folder / f"{number}.journal"):
-            match entry["entry"]:
-                case "software":
-                    process.software |= entry["versions"]
-                case "case":
-                    process.cases.append(entry)
-                case "kernel":
-                    process.kernels.append(entry)
-                case "profiler":
-                    process.profilers.append(entry)
-        yield process
+def read_processes(folder: Path) -> list[RecordedProcess]:
+    """Returns them in the order in which they started."""
+    names = {each.stem for each in folder.iterdir() if each.suffix in (".trace", ".journal")}
+    return [_read_process(folder, name) for name in sorted(filter(str.isdecimal, names), key=int)]
+
+
+def _read_process(folder: Path, name: str) -> RecordedProcess:
+    process = RecordedProcess(int(name), folder / f"{name}.trace")
+    for entry in json_lines(folder / f"{name}.journal"):
+        match entry["entry"]:
+            case "software":
+                process.software |= entry["versions"]
+            case "case":
+                process.cases.append(entry)
+            case "kernel":
+                process.kernels.append(entry)
+            case "profiler":
+                process.profilers.append(entry)
+    return process
 
 
 def json_lines(file: Path) -> Iterator[Any]:

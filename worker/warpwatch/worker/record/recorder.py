@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
 from warpwatch.analysis.kernels.occupancy import occupancy
@@ -15,11 +14,11 @@ from warpwatch.schema.run import EVERY_PROVIDER, Machine, Result, Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.host.credentials import redacted
-from warpwatch.worker.host.gpu import find_gpu, gpu_is_expected, lock_device
+from warpwatch.worker.host.gpu import gpu_is_expected, lock_device
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.passes import Progress, describe_exit
 from warpwatch.worker.measure.request import Command, Request
-from warpwatch.worker.measure.runner import launcher_for
+from warpwatch.worker.measure.runner import finished_run, gpu_for, launcher_for
 from warpwatch.worker.measure.size_limit import within_size_limit
 from warpwatch.worker.record.counters import add_counters
 from warpwatch.worker.record.program_process import ProgramRunner
@@ -32,7 +31,7 @@ def record(
     request: Request, interpreter: Interpreter, home: Path, progress: Progress, stop: threading.Event
 ) -> Run | None:
     """If ``stop`` is set meanwhile, the run holds what was recorded so far, or is None if nothing was."""
-    run_id, gpu = uuid.uuid4(), find_gpu(request.device)
+    run_id, gpu = uuid.uuid4(), gpu_for(request)
     if gpu.absent and gpu_is_expected(request.device):
         raise WarpwatchError(f"recording needs an NVIDIA GPU, but {gpu.absent}")
     try:
@@ -50,24 +49,17 @@ def record(
         kernel.occupancy = occupancy(machine.arch, kernel)
     software = {name: found for each in reversed(recordings) for name, found in each.software.items()}
     notes = dict.fromkeys([*interpreter.notes, *(note for each in recordings for note in each.notes)])
-    run = Run(
-        schema=1,
+    return finished_run(
+        request,
+        software | ({"driver": machine.driver} if machine.driver else {}),
+        list(notes)[:MOST_NOTES],
         id=run_id,
-        project=request.project,
         started_at=started_at,
-        finished_at=datetime.now(UTC),
         interrupted=stop.is_set(),
-        commit=request.commit,
         machine=machine,
         environment=interpreter.environment,
-        software=software
-        | ({"driver": machine.driver} if machine.driver else {})
-        | {"warpwatch": version("warpwatch")},
-        selection=request.selection,
-        notes=[storable_text(note) for note in notes][:MOST_NOTES],
         results=results,
     )
-    return within_size_limit(run)
 
 
 def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Recording:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from warpwatch.formats import Options, read_path
+from warpwatch import formats
 from warpwatch.formats.base.builder import short_name
 from warpwatch.formats.traces.program import program_results
 from warpwatch.formats.traces.timeline import Activity, Resources
@@ -41,10 +41,11 @@ class Recording:
 def read_recording(folder: Path, program: str) -> Recording:
     """``program`` is the name that the results get."""
     recording, log = Recording(), read_clocks(folder / CLOCKS_FILE)
-    has_cases = {each.id: bool(each.cases) for each in read_processes(folder) if has_work(each.trace_file)}
+    processes = read_processes(folder)
+    has_cases = {each.id: bool(each.cases) for each in processes if has_work(each.trace_file)}
     working = [number for number, timed in has_cases.items() if not timed]
     on_gpu, seen = max(len(has_cases), 1), Counter[tuple[str, str, str]]()
-    for process in read_processes(folder):
+    for process in processes:
         trace, before = process.trace, len(recording.results)
         place = f"rank {trace.rank}" if trace.rank is not None else ""
         for entry in process.cases:
@@ -62,6 +63,8 @@ def read_recording(folder: Path, program: str) -> Recording:
             recording.software = process.software | recording.software
             used = min(trace.activities, default=0)
             recording.machine = recording.machine or next(iter(trace.devices[used:]), {})
+        # A trace is large, so only one is held at a time.
+        del process.trace, trace
     recording.machine |= log.limits
     recording.notes += filter(None, [log.absent])
     return recording
@@ -123,7 +126,8 @@ def _case_result(
     benchmark, provider = _name(benchmark), _name(name["provider"])
     # Calls that nothing tells apart may time different work, so they are numbered and not pooled.
     seen[key := (benchmark, params_key(params), provider)] += 1
-    fields = {"benchmark": benchmark, "params": params, "method": entry["method"], "cache": entry["cache"]}
+    fields: dict[str, Any] = {"benchmark": benchmark, "params": params, "method": entry["method"]}
+    fields["cache"] = entry["cache"]
     fields["provider"] = provider if seen[key] == 1 else _name(f"{provider} #{seen[key]}")
     if entry["error"]:
         return Result.model_validate(fields | {"status": "error", "message": storable_text(entry["error"])})
@@ -161,7 +165,7 @@ def _add_own_profiles(recording: Recording, process: RecordedProcess, program: s
         try:
             # Only its name is trusted, since the worker may open more than a job may.
             file = folder / Path(entry["file"] or "").name
-            runs = [] if file.is_symlink() else read_path(file, Options(benchmark=program))
+            runs = [] if file.is_symlink() else formats.read_path(file, formats.Options(benchmark=program))
         except WarpwatchError as error:
             recording.notes.append(f"What {entry['profiler']} saved could not be read: {error}")
             continue

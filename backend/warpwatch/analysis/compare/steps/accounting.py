@@ -94,9 +94,9 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
         }
         if "gpu" not in times:
             continue
-        kernels = [each for part, each in parts if part == "kernel"]
-        changes = _changes(list(map(_in_step, kernels)))
-        changes += _overlap(next(each for part, each in parts if part == "gpu"))
+        gpu = next(each for part, each in parts if part == "gpu")
+        changes = _changes([_in_step(each, gpu) for part, each in parts if part == "kernel"])
+        changes += _overlap(gpu)
         gpu_change_ns = times["gpu"][1] - times["gpu"][0]
         rest_ns = gpu_change_ns - sum(each.change_ns for each in changes)
         changes.append(_change("rest", rest_ns, "variation between steps and runs"))
@@ -181,10 +181,13 @@ def is_outside_the_steps(judged: JudgedPair) -> bool:
     return not reading.step and reading.series.method == "trace" and "step" in judged.pair.params
 
 
-def _in_step(judged: JudgedPair) -> _Kernel:
+def _in_step(judged: JudgedPair, step: JudgedPair | None = None) -> _Kernel:
+    """A kernel that only some of the ``step``'s runs have, as after autotuning, counts for that share."""
     pair, loads = judged.pair, []
-    for readings, outcome in ((judged.base, pair.base), (judged.head, pair.head)):
-        launches = readings[-1].step.get("launches", 1) if outcome and outcome.time_ns else 0
+    for readings, runs, outcome in zip(judged[1:], (step or judged)[1:], (pair.base, pair.head), strict=True):
+        launches = 0.0
+        if outcome and outcome.time_ns:
+            launches = sum(each.step.get("launches", 1) for each in readings) / len(runs)
         loads.append(_Load(launches, launches * (outcome.time_ns or 0) if outcome else 0))
     return _kernel(pair, "step", *loads)
 
