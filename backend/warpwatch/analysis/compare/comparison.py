@@ -50,7 +50,8 @@ def compare_readings(
     """Does the same as ``compare_runs``, for runs whose results are passed separately as readings."""
     paired, unselected = [], Counter[Literal["base", "head"]]()
     # A program runs as a whole, so each kernel of a step that both sides have was selected on both.
-    common_steps = _step_names(before) & _step_names(after)
+    traced = [each for each in after if each.series.method == "trace"]
+    common_steps = _step_names(before) & _step_names(traced) if traced else set()
     for old, new in _paired(
         _without_resolved_failures(before, base), _without_resolved_failures(after, head)
     ):
@@ -88,16 +89,17 @@ def compare_readings(
         if (benchmark, params) in compiled and series.method == "wall":
             if pair.verdict in ("slower", "faster"):
                 pair.verdict = "unsure"
-        elif not (compiled and series.method == "wall" and pair.ratio is None):
+        elif _may_be_much_slower(pair):
             # Nor does a suite that is judged by its compiled kernels fail because the runners' CPUs differ.
-            pair.inconclusive = _may_be_much_slower(pair)
+            pair.inconclusive = not (compiled and series.method == "wall" and pair.ratio is None)
         if provider == CONTROL:
             control_ratios[benchmark, params] = pair.ratio
         pairs.append(pair)
         if pair.ratio:
-            timed.append(TimedPair(pair, [each for each in old if each.status == "ok"][-1], new[-1], noise))
+            latest = old[0] if len(old) == 1 else [each for each in old if each.status == "ok"][-1]
+            timed.append(TimedPair(pair, latest, new[-1], noise))
     notes, steps = withdraw_unsupported(timed), []
-    if (is_profile := head[-1].source in PROFILERS) or any(each.series.method == "trace" for each in after):
+    if (is_profile := head[-1].source in PROFILERS) or traced:
         judged = [JudgedPair(pair, *sides) for pair, sides in zip(pairs, paired, strict=True)]
         judge_at_equal_clock(judged, lambda series: noises.get((series.key, series.timing)))
         excuse_negligible(judged)
@@ -145,7 +147,7 @@ def narrowed(comparison: Comparison, benchmark: str | None, provider: str | None
 
 
 def _summary(pairs: Sequence[Pair]) -> dict[str, Any]:
-    logs = [math.log(pair.ratio) for pair in pairs if pair.ratio]
+    logs = [math.log(ratio) for pair in pairs if (ratio := pair.ratio)]
     mean = math.exp(math.fsum(logs) / len(logs)) if logs else None
     return {
         "counts": dict(Counter(pair.verdict for pair in pairs)),
@@ -163,9 +165,9 @@ def with_threshold(project: Thresholds | None, percent: float | None) -> Thresho
 
 def _without_resolved_failures(readings: Sequence[Reading], runs: Sequence[Run]) -> Sequence[Reading]:
     """Drops the failure of a whole file or case if a later run got past it, since no result replaces it."""
-    whole = {(each.run.id, each.series.key) for each in readings if _is_suite_failure(each)}
-    if not whole or len(runs) == 1:
+    if len(runs) == 1:
         return readings
+    whole = {(each.run.id, each.series.key) for each in readings if _is_suite_failure(each)}
 
     def is_past(failure: Reading) -> bool:
         own = failure.run.selection or Selection()
@@ -243,15 +245,16 @@ def _require_common(paired: Sequence[Sides], before: Sequence[Reading], after: S
 
 def _may_be_much_slower(pair: Pair) -> bool:
     """Times that cannot be compared have no interval, and so rule nothing out."""
-    timed = all(side and side.status == "ok" for side in (pair.base, pair.head))
-    return timed and pair.verdict == "unsure" and (not pair.interval or pair.interval[1] >= pair.large_ratio)
+    if pair.verdict != "unsure" or not all(side and side.status == "ok" for side in (pair.base, pair.head)):
+        return False
+    return not pair.interval or pair.interval[1] >= pair.large_ratio
 
 
 def _severity(pair: Pair) -> tuple[int, bool, float, float, int]:
-    size = abs(math.log(pair.ratio or 1)) if pair.verdict != "same" else 0
-    lost_ns = abs(pair.step_change_ns or 0) if pair.verdict != "same" else 0
-    unremarkable = pair.verdict == "same" and not pair.grown_costs
-    return _RANK[pair.verdict], unremarkable, -lost_ns, -size, (pair.head and pair.head.position) or 0
+    rank, position = _RANK[pair.verdict], (pair.head and pair.head.position) or 0
+    if pair.verdict == "same":
+        return rank, not (pair.costs and pair.grown_costs), 0, 0, position
+    return rank, False, -abs(pair.step_change_ns or 0), -abs(math.log(pair.ratio or 1)), position
 
 
 def _side(runs: Sequence[Run]) -> Side:

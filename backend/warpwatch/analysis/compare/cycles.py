@@ -24,7 +24,7 @@ def log_cycles(side: Sequence[Reading]) -> list[float]:
 
 def cycle_change(base: Sequence[Reading], head: Sequence[Reading]) -> tuple[float, float, float] | None:
     """Returns the log ratio of the cycles, its standard error, and how far the clocks could have moved it."""
-    if not any("throttled" in each.flags for each in (*base, *head)):
+    if not [each for each in (*base, *head) if "throttled" in each.flags]:
         return None
     sides = log_cycles(base), log_cycles(head)
     if not all(sides) or base[-1].run.machine.device != head[-1].run.machine.device:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Self
 
 from warpwatch.schema.run import Flag, Result, Run, SourceLine, Status
 from warpwatch.schema.values import Scalar, params_key
@@ -11,6 +12,7 @@ from warpwatch.units.table import dimension_of
 
 Fields = Mapping[str, Any]
 
+_NO_FIELDS: Fields = MappingProxyType({})
 _DETAIL = {
     "message",
     "flags",
@@ -26,20 +28,21 @@ _DETAIL = {
 }
 
 
-class SeriesKey(NamedTuple):
+@dataclass(slots=True)
+class SeriesKey:
     """Results pair up by ``key``: benchmark, params and provider. ``timing`` is method, cache and target."""
 
     key: tuple[str, str, str]
     params: Mapping[str, Scalar]
     timing: tuple[str | None, ...]
+    method: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.method = self.timing[0]
 
     @classmethod
     def of(cls, benchmark: str, params: Mapping[str, Scalar], provider: str, *timing: str | None) -> Self:
         return cls((benchmark, params_key(params), provider), params, timing)
-
-    @property
-    def method(self) -> str | None:
-        return self.timing[0]
 
 
 @dataclass(slots=True)
@@ -59,6 +62,18 @@ class Reading:
     flops: int | None
     # The store keeps a kernel's source apart, and gives a digest that this turns into its lines.
     load_source: Callable[[str], list[SourceLine]] | None = None
+    # The spread of the samples. The store fills it in, since that is much faster for a whole run at once.
+    spread_ns: float | None = None
+    # These parts of the detail are read many times for each pair, which would be slow through properties.
+    flags: Sequence[Flag] = field(init=False)
+    kernels: Sequence[Fields] = field(init=False)
+    uncertainty: Fields = field(init=False)
+    step: Fields = field(init=False)
+
+    def __post_init__(self) -> None:
+        detail = self.detail
+        self.flags, self.kernels = detail.get("flags", ()), detail.get("kernels", ())
+        self.uncertainty, self.step = detail.get("uncertainty", _NO_FIELDS), detail.get("step", _NO_FIELDS)
 
     @classmethod
     def of(cls, run: Run, result: Result, position: int | None = None) -> Self:
@@ -68,31 +83,11 @@ class Reading:
         series = SeriesKey.of(result.benchmark, result.params, result.provider, *timing)
         return cls(run, position, series, result.status, result.samples_ns, detail, *figures)
 
-    @property
-    def flags(self) -> Sequence[Flag]:
-        flags: Sequence[Flag] = self.detail.get("flags", ())
-        return flags
-
-    @property
-    def kernels(self) -> Sequence[Fields]:
-        kernels: Sequence[Fields] = self.detail.get("kernels", ())
-        return kernels
-
     def source_of(self, kernel: Fields) -> list[SourceLine]:
         source = kernel.get("source", ())
         if self.load_source and source:
             return self.load_source(source)
         return [SourceLine.model_validate(line) for line in source]
-
-    @property
-    def uncertainty(self) -> Fields:
-        uncertainty: Fields = self.detail.get("uncertainty", {})
-        return uncertainty
-
-    @property
-    def step(self) -> Fields:
-        step: Fields = self.detail.get("step", {})
-        return step
 
     @property
     def arch(self) -> str | None:

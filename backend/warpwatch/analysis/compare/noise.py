@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.measurement import Reading
@@ -38,14 +38,6 @@ class RunNoise(NamedTuple):
 
     deviation: float
     dof: int
-
-
-class StandardError(NamedTuple):
-    """The standard error of a log ratio. ``is_guess`` says that neither samples nor other runs support it."""
-
-    error: float
-    source: NoiseSource
-    is_guess: bool
 
 
 def noise_from(times: Sequence[float]) -> RunNoise | None:
@@ -91,11 +83,14 @@ def resolution(time_ns: float | None) -> float:
 
 def standard_error(
     sides: Sequence[tuple[Reading, Sequence[float]]], history: RunNoise | None
-) -> StandardError:
-    """Returns the error of two sides' ratio. A side is its latest reading and its runs' log costs."""
+) -> tuple[float, NoiseSource, bool]:
+    """Returns the error of two sides' log ratio, what it rests on, and whether it is only a guess.
+
+    A side is its latest reading and its runs' log costs. Neither samples nor other runs support a guess.
+    """
     learned = history
     if dof := len(sides[0][1]) + len(sides[1][1]) - 2:
-        squares = sum(_spread(sorted(costs)) ** 2 * (len(costs) - 1) for _, costs in sides)
+        squares = sum(float(spread_of(costs)) ** 2 * (len(costs) - 1) for _, costs in sides)
         if history:
             squares, dof = squares + history.deviation**2 * history.dof, dof + history.dof
         learned = RunNoise(math.sqrt(squares / dof), dof)
@@ -105,18 +100,20 @@ def standard_error(
         # The standard error of a median is about a quarter larger than that of a mean.
         variance += _deviation(reading, learned) ** 2 / len(costs) * (1.5 if len(costs) > 2 else 1)
     if learned is None:
-        return StandardError(math.sqrt(variance), "assumed", unsampled)
-    return StandardError(math.sqrt(variance), "history" if history else "runs", False)
+        return math.sqrt(variance), "assumed", unsampled
+    return math.sqrt(variance), "history" if history else "runs", False
 
 
 def _deviation(reading: Reading, learned: RunNoise | None) -> float:
-    share, fixed_ns, most = _ASSUMED.get(reading.series.timing[0] or "", _IN_A_GRAPH)
+    share, fixed_ns, most = _ASSUMED.get(reading.series.method or "", _IN_A_GRAPH)
     count, time_ns = len(reading.samples_ns), reading.time_ns or math.inf
-    if (idle_ns := reading.step.get("idle_ns")) is not None:
+    if reading.step and (idle_ns := reading.step.get("idle_ns")) is not None:
         share = min(math.hypot(_ASSUMED["trace"][0], _IDLE * idle_ns / time_ns), _MOST_FOR_A_STEP)
     short = most if fixed_ns > most * time_ns else fixed_ns / time_ns
     if count >= FEWEST_SAMPLES:
-        spread = _spread(sorted(reading.samples_ns)) / time_ns
+        spread = (
+            float(spread_of(reading.samples_ns)) if reading.spread_ns is None else reading.spread_ns
+        ) / time_ns
     elif (spread := reading.uncertainty.get("spread", 0.0)) > 0:
         count = reading.uncertainty.get("samples", count)
     # What disturbs samples also moves whole runs, and more samples do not average that away.
@@ -140,12 +137,19 @@ def _deviation(reading: Reading, learned: RunNoise | None) -> float:
     return math.hypot(usual, 1.25 * spread / math.sqrt(max(count, FEWEST_SAMPLES)))
 
 
-def rounding_error(*readings: Reading) -> float:
+def rounding_error(old: Reading, new: Reading) -> float:
     """Returns how far the rounding of printed figures can have moved the logarithm of their ratio."""
-    return sum(-math.log1p(-each.uncertainty.get("rounding", 0.0)) for each in readings)
+    if not old.uncertainty and not new.uncertainty:
+        return 0.0
+    return sum(-math.log1p(-each.uncertainty.get("rounding", 0.0)) for each in (old, new))
 
 
-def _spread(ordered: Sequence[float]) -> float:
-    """Estimates a standard deviation from the quartiles, or from the extremes of fewer than four values."""
+def spread_of(values: ArrayLike) -> Floats:
+    """Estimates a standard deviation from the quartiles, or from the extremes of fewer than four values.
+
+    A matrix gets one for each row.
+    """
+    ordered = np.sort(values).T
     quarter = len(ordered) // 4
-    return (ordered[-1 - quarter] - ordered[quarter]) / 1.349
+    spreads: Floats = (ordered[-1 - quarter] - ordered[quarter]) / 1.349
+    return spreads

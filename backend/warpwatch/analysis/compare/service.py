@@ -142,7 +142,8 @@ class _Comparer:
             readings = readings_of([run]) if given else self._stored.readings(run)
             if only is not None or index >= MOST_POOLED:
                 readings = [each for each in readings if is_wanted(each.series.key)]
-            taken.update({each.series.key for each in readings})
+            if len(runs) > MOST_POOLED:
+                taken.update({each.series.key for each in readings})
             side = _joined(_Side([summary], [run], readings), side)
         return side
 

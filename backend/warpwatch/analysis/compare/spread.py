@@ -7,9 +7,9 @@ controls show, and among thousands of pairs some lie far out by chance.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,8 @@ _FALSE_ALARMS = 0.025
 _FEWEST_CASES = 4
 
 
-class TimedPair(NamedTuple):
+@dataclass(slots=True)
+class TimedPair:
     """A pair with a ratio, the latest ok reading of each side, and the series' noise if history has it."""
 
     pair: Pair
@@ -91,16 +92,18 @@ class _Spread:
         self.shifts = np.log([each.pair.ratio or 1 for each in timed])
         base, head = timed[-1].base.run, timed[-1].head.run
         upgraded = upgrades_between(base.software, head.software)
-        libraries = np.array([is_library(each.pair.provider) for each in timed])
-        controls = np.array([_is_control(each, upgraded.keys()) for each in timed])
+        # A series' key is quicker to read than the same names in a pair.
+        kernels = [(each.head.series.key[0], each.head.series.key[2]) for each in timed]
+        libraries = np.array([is_library(provider) for _, provider in kernels])
+        controls = np.array([_is_control(each, upgraded) for each in timed])
         self._population = Population(
             durations=np.log([cost(each.base) or 1 for each in timed]),
             noises=np.array(
                 [max(each.noise.deviation, LEAST_NOISE) if each.noise else math.nan for each in timed]
             ),
             methods=numbered([each.head.series.method for each in timed]),
-            benchmarks=numbered([each.pair.benchmark for each in timed]),
-            kernels=numbered([(each.pair.benchmark, each.pair.provider) for each in timed]),
+            benchmarks=numbered([benchmark for benchmark, _ in kernels]),
+            kernels=numbered(kernels),
         )
         is_same_host = base.machine.name is not None and base.machine.name == head.machine.name
         self._effect = MachineEffect(
@@ -116,8 +119,8 @@ class _Spread:
         # Between two models of GPU, the machine's effect is what the comparison is for.
         self.is_known = base.machine.device == head.machine.device and controls.sum() >= FEWEST_CONTROLS
         groups = defaultdict(list)
-        for index, pair in enumerate(self._pairs):
-            groups[pair.benchmark, pair.provider].append(index)
+        for index, kernel in enumerate(kernels):
+            groups[kernel].append(index)
         self._kernels = {key: each for key, each in groups.items() if len(each) >= _FEWEST_CASES}
         self._whole_kernels = {sign: self._moved_as_a_whole(sign) for sign in (1.0, -1.0)}
         # A baseline that moved as a whole has other inputs or other code, and so says nothing about noise.
@@ -173,10 +176,10 @@ class _Spread:
 
 
 def _is_control(timed: TimedPair, upgraded: Collection[str]) -> bool:
-    if is_library(timed.pair.provider):
-        return is_unaffected(timed.pair.provider, upgraded)
-    old, new = (binary_key(each.series.method, each.kernels) for each in (timed.base, timed.head))
-    return old == new != 0
+    old, new = timed.base, timed.head
+    if is_library(provider := new.series.key[2]):
+        return is_unaffected(provider, upgraded)
+    return binary_key(old.series.method, old.kernels) == binary_key(new.series.method, new.kernels) != 0
 
 
 def _lower_quartile(values: Floats) -> float:

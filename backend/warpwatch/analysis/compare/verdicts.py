@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
-from typing import Any, NamedTuple
 
 from warpwatch.analysis.compare.causes.find import clock_ratio, cost_causes, failure, find_causes
 from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges
@@ -13,7 +13,16 @@ from warpwatch.analysis.compare.cycles import cycle_change, cycles_cause
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import RunNoise, rounding_error, standard_error
 from warpwatch.analysis.series.points import aggregate
-from warpwatch.schema.answers.comparison import Cause, CostChange, NoiseSource, Pair, Verdict
+from warpwatch.schema.answers.comparison import (
+    Cause,
+    CostChange,
+    MemoryVerdict,
+    NoiseSource,
+    Outcome,
+    Pair,
+    Verdict,
+)
+from warpwatch.schema.answers.unchecked import unchecked
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.levels import Cost
@@ -30,7 +39,8 @@ _WORKING = ("ok", "compiled", "profiled")
 _QUIET: tuple[Verdict, ...] = ("same", "unsure")
 
 
-class _Judgement(NamedTuple):
+@dataclass(slots=True)
+class _Judgement:
     verdict: Verdict
     ratio: float | None = None
     interval: tuple[float, float] | None = None
@@ -84,22 +94,27 @@ def judge_readings(
             if verdict in (*_QUIET, "faster") and any(each.over_threshold for each in costs):
                 verdict = "worse_resources"
     series = (head or base)[-1].series
-    return Pair.model_validate(
+    memory_verdict, memory_ratio = _memory(base[-1], head[-1], costs) if base and head else (None, None)
+    return unchecked(
+        Pair,
         {
             "benchmark": series.key[0],
-            "params": series.params,
+            "params": dict(series.params),
             "provider": series.key[2],
             "verdict": verdict,
             "ratio": judgement.ratio,
             "interval": judgement.interval,
             "noise": judgement.noise,
-            "threshold_percent": percent,
-            **(_memory(base[-1], head[-1], costs) if base and head else {}),
+            "threshold_percent": float(percent),
+            "inconclusive": False,
+            "memory_verdict": memory_verdict,
+            "memory_ratio": memory_ratio,
             "costs": costs,
+            "step_change_ns": None,
             "causes": in_order(causes),
             "base": _outcome(base),
             "head": _outcome(head),
-        }
+        },
     )
 
 
@@ -212,19 +227,23 @@ def _incomparable(words: str, before: str, after: str) -> _Judgement:
     return _Judgement("unsure", causes=[Cause(kind="method", text=text, before=before, after=after)])
 
 
-def _memory(base: Reading, head: Reading, costs: Sequence[CostChange]) -> dict[str, Any]:
+def _memory(
+    base: Reading, head: Reading, costs: Sequence[CostChange]
+) -> tuple[MemoryVerdict | None, float | None]:
     old, new = base.detail.get("peak_memory_bytes"), head.detail.get("peak_memory_bytes")
     if old is None or new is None:
-        return {}
-    verdict = next((each.verdict for each in costs if each.cost == "peak_memory"), "same")
-    return {"memory_verdict": verdict, "memory_ratio": new / old if old else None}
+        return None, None
+    verdict: MemoryVerdict = next((each.verdict for each in costs if each.cost == "peak_memory"), "same")
+    return verdict, new / old if old else None
 
 
-def _outcome(side: Sequence[Reading]) -> dict[str, Any] | None:
+def _outcome(side: Sequence[Reading]) -> Outcome | None:
     if not side:
         return None
-    _, latest, time_ns, value = aggregate(side)
-    return {
+    latest, time_ns, value = side[0], side[0].time_ns, side[0].value
+    if len(side) > 1 or latest.status != "ok":
+        _, latest, time_ns, value = aggregate(side)
+    fields = {
         "run_id": latest.run.id,
         "position": latest.position,
         "runs": len(side),
@@ -234,6 +253,7 @@ def _outcome(side: Sequence[Reading]) -> dict[str, Any] | None:
         "unit": latest.unit if value else None,
         "peak_memory_bytes": latest.detail.get("peak_memory_bytes"),
         "kernels": len(latest.kernels),
-        "flags": latest.flags,
+        "flags": list(latest.flags),
         "precision": latest.detail.get("precision"),
     }
+    return unchecked(Outcome, fields)

@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 # Shorter JSON gains too little from compression to pay for its time.
@@ -30,6 +32,11 @@ def unpack_samples(packed: bytes) -> list[float]:
     return list(struct.unpack(f"<{len(packed) // 8}d", packed))
 
 
+def stack_samples(packed: Sequence[bytes]) -> NDArray[np.float64]:
+    """Unpacks the samples of results that have equally many into a matrix, with a row for each result."""
+    return np.frombuffer(b"".join(packed), "<f8").astype(np.float64).reshape(len(packed), -1)
+
+
 def pack_ids(ids: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(ids)}i", *ids)
 
@@ -49,10 +56,15 @@ def pack_fields(fields: dict[str, Any]) -> bytes:
 
 
 def unpack_fields(packed: bytes) -> dict[str, Any]:
-    plain = packed if packed.startswith(b"{") else zlib.decompress(packed)
+    return unpack_all_fields([packed])[0]
+
+
+def unpack_all_fields(packed: Sequence[bytes]) -> list[dict[str, Any]]:
+    """Parses the objects as one list, which is faster than one by one."""
+    plain = b"[%b]" % b",".join([each if each.startswith(b"{") else zlib.decompress(each) for each in packed])
     for words, short in _SHORTHAND:
         plain = plain.replace(short, words)
-    fields: dict[str, Any] = from_json(plain)
+    fields: list[dict[str, Any]] = from_json(plain)
     return fields
 
 

@@ -279,7 +279,7 @@ def upsert(connection: sa.Connection, table: sa.Table, column: str, *, adding: b
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_={column: value})
 
 
-def batches(values: Sequence[Value]) -> Iterator[Sequence[Value]]:
-    """Splits values into slices that fit in one IN list on either database."""
-    for start in range(0, len(values), 5000):
-        yield values[start : start + 5000]
+def batches(values: Sequence[Value], size: int = 5000) -> Iterator[Sequence[Value]]:
+    """Splits values into slices. Those of the default size fit in one IN list on either database."""
+    for start in range(0, len(values), size):
+        yield values[start : start + size]

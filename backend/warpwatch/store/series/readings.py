@@ -1,7 +1,12 @@
 """Builds readings straight from rows, because validating thousands of results as models would be slow."""
 
 import json
-from collections.abc import Collection, Mapping
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter
+from sys import intern
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,9 +15,10 @@ from pydantic import TypeAdapter
 
 from warpwatch.analysis.changepoints.observations import Key
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
+from warpwatch.analysis.compare.noise import spread_of
 from warpwatch.schema.run import Run, SourceLine
 from warpwatch.schema.values import params_key
-from warpwatch.store.db.codecs import unpack_fields, unpack_samples
+from warpwatch.store.db.codecs import stack_samples, unpack_all_fields, unpack_fields, unpack_samples
 from warpwatch.store.db.engine import batches, plain_rows
 from warpwatch.store.db.tables import results, runs, series
 from warpwatch.store.runs.documents import load_header
@@ -26,9 +32,11 @@ _ROWS = sa.select(
     *results.c["position", "series_id", "status", "samples", "detail"],
     *results.c["time_ns", "value", "unit", "bytes", "flops"],
 )
-_OF_RUN = (
-    _ROWS.join_from(runs, results).where(runs.c.uuid == sa.bindparam("run")).order_by(results.c.position)
+_OF_RUN = _ROWS.join_from(runs, results).where(runs.c.uuid == sa.bindparam("run"))
+_KEYS = sa.select(
+    sa.cast(series.c.params, sa.Text), *series.c["id", "benchmark", "provider", "method", "cache", "target"]
 )
+_KEYS_OF_RUN = _KEYS.select_from(runs.join(results).join(series)).where(runs.c.uuid == sa.bindparam("run"))
 _OF_BLOCK = _ROWS.where(
     results.c.run_id == sa.bindparam("run"),
     results.c.position.between(sa.bindparam("first"), sa.bindparam("last")),
@@ -57,8 +65,35 @@ class Readings:
 
     def of_run(self, run: Run) -> list[Reading]:
         rows = plain_rows(self._connection, _OF_RUN, run=run.id)
-        self.keys_of([row[1] for row in rows])
-        return [self._reading(run, row) for row in rows]
+        if not self._series_keys.keys() >= {row[1] for row in rows}:
+            self._load_keys(_KEYS_OF_RUN, run=run.id)
+        by_size: defaultdict[int, list[Any]] = defaultdict(list)
+        for row in rows:
+            by_size[len(row[3])].append(row)
+        readings = [
+            reading
+            for alike in by_size.values()
+            for block in batches(alike, _BLOCK)
+            for reading in self._readings(run, block)
+        ]
+        return sorted(readings, key=attrgetter("position"))
+
+    def _readings(self, run: Run, rows: Sequence[Any]) -> Iterator[Reading]:
+        """Unpacks rows that have equally many samples, which is much faster together."""
+        positions, series_ids, statuses, samples, details, *figures = zip(*rows, strict=True)
+        matrix = stack_samples(samples)
+        return map(
+            Reading,
+            repeat(run),
+            positions,
+            map(self._series_keys.__getitem__, series_ids),
+            map(intern, statuses),
+            [array("d", row.tobytes()) for row in matrix],
+            unpack_all_fields(details),
+            *figures,
+            repeat(self._source),
+            spread_of(matrix).tolist() if matrix.size else repeat(None),
+        )
 
     def __getitem__(self, key: Key) -> Reading:
         run_id, position = key
@@ -66,13 +101,10 @@ class Readings:
             rows = plain_rows(self._connection, _OF_BLOCK, run=run_id, first=first, last=first + _BLOCK - 1)
             self.keys_of([row[1] for row in rows])
             block = self._blocks[run_id, first] = {row[0]: row for row in rows}
-        return self._reading(self.run(run_id), block[position])
-
-    def _reading(self, run: Run, row: Any) -> Reading:
-        position, series_id, status, samples, detail, *figures = row
-        series_key = self._series_keys[series_id]
+        _, series_id, status, samples, detail, *figures = block[position]
+        unpacked = unpack_samples(samples), unpack_fields(detail)
         reading = Reading(
-            run, position, series_key, status, unpack_samples(samples), unpack_fields(detail), *figures
+            self.run(run_id), position, self._series_keys[series_id], status, *unpacked, *figures
         )
         reading.load_source = self._source
         return reading
@@ -84,20 +116,18 @@ class Readings:
         return lines
 
     def keys_of(self, series_ids: Collection[int]) -> Mapping[int, SeriesKey]:
-        query = sa.select(
-            sa.cast(series.c.params, sa.Text),
-            *series.c["id", "benchmark", "provider", "method", "cache", "target"],
-        )
         for batch in batches([each for each in series_ids if each not in self._series_keys]):
-            rows = plain_rows(self._connection, query.where(series.c.id.in_(batch)))
-            # Providers and benchmarks share their cases, so each is parsed once.
-            cases = {text: json.loads(text) for text in {row[0] for row in rows}}
-            keys = {text: params_key(params) for text, params in cases.items()}
-            self._series_keys.update(
-                (
-                    series_id,
-                    SeriesKey((benchmark, keys[text], provider), cases[text], (method, cache, target)),
-                )
-                for text, series_id, benchmark, provider, method, cache, target in rows
-            )
+            self._load_keys(_KEYS.where(series.c.id.in_(batch)))
         return self._series_keys
+
+    def _load_keys(self, query: sa.Select[Any], **values: object) -> None:
+        rows = plain_rows(self._connection, query, **values)
+        # Providers and benchmarks share their cases, so each is parsed once.
+        cases = {text: json.loads(text) for text in {row[0] for row in rows}}
+        keys = {text: params_key(params) for text, params in cases.items()}
+        timings: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
+        for row in rows:
+            # Equal names become one object, which makes every pass over thousands of keys faster.
+            text, timing = row[0], timings.setdefault(row[4:], row[4:])
+            key = intern(row[2]), keys[text], intern(row[3])
+            self._series_keys[row[1]] = SeriesKey(key, cases[text], timing)
