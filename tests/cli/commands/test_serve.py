@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import uuid
 
 import httpx
 import pytest
@@ -74,13 +75,13 @@ def test_on_loopback_it_answers_only_its_own_names():
     assert "WARPWATCH_PUBLIC_URL" in answers[other[0]].json()["detail"]
 
 
-def test_readers_that_wait_hold_up_no_health_check_and_no_upload(generate, monkeypatch):
+def test_readers_that_wait_hold_up_no_health_check_upload_or_heartbeat(generate, monkeypatch):
     waiting, released = threading.Semaphore(0), threading.Event()
     monkeypatch.setattr(
         "warpwatch.api.core.dependencies.catch_up", lambda *_: waiting.release() or released.wait()
     )
     with open_database(settings := Settings()) as database, database.write() as connection:
-        headers = {"Authorization": f"Bearer {create_token(connection, 'ci', 'write')}"}
+        headers = {"Authorization": f"Bearer {create_token(connection, 'ci', 'admin')}"}
     with serving(settings, Config(), "127.0.0.1", 0) as url, contextlib.ExitStack() as stack:
         stack.callback(released.set)
         readers = [
@@ -94,6 +95,9 @@ def test_readers_that_wait_hold_up_no_health_check_and_no_upload(generate, monke
         assert httpx.post(
             f"{url}/api/v1/runs", json=generate.document(), headers=headers, timeout=60
         ).is_success
+        # No such attempt exists, and only the database can tell that.
+        heartbeat = f"{url}/api/v1/attempts/{uuid.uuid4()}/heartbeat"
+        assert "no attempt" in httpx.post(heartbeat, json={}, headers=headers, timeout=60).json()["detail"]
         released.set()
         assert {reader.recv(12) for reader in readers} == {b"HTTP/1.1 200"}
 

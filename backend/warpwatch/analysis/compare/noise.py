@@ -5,14 +5,16 @@ Deviations are standard deviations of logarithms, so 0.01 is 1%.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from warpwatch.analysis.changepoints.steps.segment_stats import Floats
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.schema.answers.comparison import NoiseSource
+
+Figure = TypeVar("Figure", float, Floats)
 
 NOISE_RUNS, FEWEST_RUNS, FEWEST_SAMPLES = 12, 5, 3
 # The noise that is assumed for each timing method: a share of any time, a fixed number of nanoseconds, and
@@ -90,7 +92,7 @@ def standard_error(
     """
     learned = history
     if dof := len(sides[0][1]) + len(sides[1][1]) - 2:
-        squares = sum(float(spread_of(costs)) ** 2 * (len(costs) - 1) for _, costs in sides)
+        squares = sum(_spread(sorted(costs)) ** 2 * (len(costs) - 1) for _, costs in sides)
         if history:
             squares, dof = squares + history.deviation**2 * history.dof, dof + history.dof
         learned = RunNoise(math.sqrt(squares / dof), dof)
@@ -111,9 +113,8 @@ def _deviation(reading: Reading, learned: RunNoise | None) -> float:
         share = min(math.hypot(_ASSUMED["trace"][0], _IDLE * idle_ns / time_ns), _MOST_FOR_A_STEP)
     short = most if fixed_ns > most * time_ns else fixed_ns / time_ns
     if count >= FEWEST_SAMPLES:
-        spread = (
-            float(spread_of(reading.samples_ns)) if reading.spread_ns is None else reading.spread_ns
-        ) / time_ns
+        spread_ns = _spread(sorted(reading.samples_ns)) if reading.spread_ns is None else reading.spread_ns
+        spread = spread_ns / time_ns
     elif (spread := reading.uncertainty.get("spread", 0.0)) > 0:
         count = reading.uncertainty.get("samples", count)
     # What disturbs samples also moves whole runs, and more samples do not average that away.
@@ -144,12 +145,13 @@ def rounding_error(old: Reading, new: Reading) -> float:
     return sum(-math.log1p(-each.uncertainty.get("rounding", 0.0)) for each in (old, new))
 
 
-def spread_of(values: ArrayLike) -> Floats:
-    """Estimates a standard deviation from the quartiles, or from the extremes of fewer than four values.
-
-    A matrix gets one for each row.
-    """
-    ordered = np.sort(values).T
-    quarter = len(ordered) // 4
-    spreads: Floats = (ordered[-1 - quarter] - ordered[quarter]) / 1.349
+def sample_spreads(samples: Floats) -> list[float]:
+    """Estimates the standard deviation of each row."""
+    spreads: list[float] = _spread(cast(Sequence[Floats], np.sort(samples).T)).tolist()
     return spreads
+
+
+def _spread(ordered: Sequence[Figure]) -> Figure:
+    """Estimates a standard deviation from the quartiles, or from the extremes of fewer than four values."""
+    quarter = len(ordered) // 4
+    return (ordered[-1 - quarter] - ordered[quarter]) / 1.349

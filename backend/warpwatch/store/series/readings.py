@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from warpwatch.analysis.changepoints.observations import Key
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
-from warpwatch.analysis.compare.noise import spread_of
+from warpwatch.analysis.compare.noise import sample_spreads
 from warpwatch.schema.run import Run, SourceLine
 from warpwatch.schema.values import params_key
 from warpwatch.store.db.codecs import stack_samples, unpack_all_fields, unpack_fields, unpack_samples
@@ -92,7 +92,7 @@ class Readings:
             unpack_all_fields(details),
             *figures,
             repeat(self._source),
-            spread_of(matrix).tolist() if matrix.size else repeat(None),
+            sample_spreads(matrix) if matrix.size else repeat(None),
         )
 
     def __getitem__(self, key: Key) -> Reading:
