@@ -47,3 +47,13 @@ def test_an_operation_that_moved_into_the_loop_is_a_difference():
     sides = ({"ttgir": each} for each in (convert + loop.format(""), loop.format(f"  {convert}")))
     (diff,) = diff_stages(*sides, same_compiler=False)
     assert (diff.changes, diff.in_hot_loop) == ([], ["ttg.convert_layout of 64x64xbf16 0 → 1"])
+
+
+def test_another_number_of_warps_is_a_difference_in_ttgir():
+    sides = ({"ttgir": f'module attributes {{"ttg.num-warps" = {warps} : i32}} {{'} for warps in (16, 2))
+    assert diff_stages(*sides, same_compiler=True)[0].changes == ["num-warps 16 → 2"]
+
+
+def test_an_unmasked_load_in_inline_assembly_is_a_load():
+    load = r'  %3 = call i32 asm sideeffect "mov.u32 $0, 0x0;\0A\09ld.global.b32 { $0 }, [ $1 + 0 ];"(%2)'
+    assert diff_stages({"llir": ""}, {"llir": load}, same_compiler=True)[0].changes == ["global loads 0 → 1"]

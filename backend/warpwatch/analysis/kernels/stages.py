@@ -36,6 +36,7 @@ _OPERATION = re.compile(r'(?:%[^=]+ = )?"?([a-z_]+\.[\w.]+)')
 _COSTLY_OPERATION = re.compile(r"load|store|atomic|dot|mma|convert_layout|copy|reduce\b(?!\.)|scan\b(?!\.)")
 _TENSOR = re.compile(r"(?:tensor|memdesc)<((?:\d+x)+)(?:!tt\.ptr<)?(\w+)>?(?:, (#[\w.]+))?")
 _BLOCKED = re.compile(r"^(#\w+) = #\w+\.blocked<\{sizePerThread = \[([\d, ]+)\]", re.MULTILINE)
+_LAUNCH = re.compile(r'"\w+\.(num-warps|num-ctas)" = (\d+)')
 _LABEL = re.compile(r"([$.\w-]+):(?:\s|$)")
 _JUMP = re.compile(r"(?:\bbra\S*\s+|\bBRA\b.*`\(|label %)([$.\w-]+)")
 _NO_INSTRUCTION = re.compile(
@@ -93,7 +94,9 @@ def _counts(language: str, listing: str) -> tuple[Counter[str], Counter[str]]:
         if not any(other != each and other.start in each and other.stop <= each.stop for other in working)
     ]
     hot = max(innermost, key=len, default=range(0))
-    return Counter(filter(None, kinds)), Counter(filter(None, kinds[hot.start : hot.stop]))
+    # The same operations on another number of warps or blocks have other layouts.
+    launch = Counter({name: int(count) for name, count in _LAUNCH.findall(listing)})
+    return Counter(filter(None, kinds)) + launch, Counter(filter(None, kinds[hot.start : hot.stop]))
 
 
 def _operation(line: str, sizes_per_thread: Mapping[str, str]) -> str | None:
@@ -112,6 +115,8 @@ def _operation(line: str, sizes_per_thread: Mapping[str, str]) -> str | None:
 def _instruction(line: str) -> str | None:
     if _NO_INSTRUCTION.match(line) or _LABEL.match(line):
         return None
+    # LLVM writes a line break and a tab in inline assembly like this.
+    line = line.replace(r"\0A", " ").replace(r"\09", " ")
     return next((words for words, pattern in _PATTERNS.items() if pattern.search(line)), _OTHER)
 
 
