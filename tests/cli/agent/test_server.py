@@ -105,6 +105,10 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
         assert comparison.startswith("SLOWER at add.py:8: 1 slower.\nadd n=1024, triton: slower, +50.0%")
         explanation = await ask(client, "explain", project="kernels")
         assert explanation.startswith("RIGHT, but it loses time at add.py:8: 1 of 1 result matched")
+        store_run(stored, generate.run(generate.result(benchmark="norm")))
+        assert f"commit {generate.sha('n')[:7]}" in await ask(
+            client, "explain", benchmark="add", project="kernels"
+        )
         assert "the benchmarks are: add" in await ask(client, "history", benchmark="other")
         assert (await ask(client, "diagnosis")).startswith("NO DIAGNOSIS")
         store_diagnosis(generate)

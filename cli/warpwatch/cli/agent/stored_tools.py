@@ -20,10 +20,11 @@ from warpwatch.schema.api import Point
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.run import Run
 from warpwatch.schema.values import Name, params_label
 from warpwatch.units import formatting
 
-MOST_SERIES = 5
+MOST_SERIES, MOST_SEARCHED = 5, 20
 
 ProjectName = Annotated[Name | None, Field(description="Needed only if there are several projects.")]
 Provider = Annotated[Name | None, Field(description="Only this provider, such as triton.")]
@@ -113,21 +114,33 @@ class StoredTools:
         case: CaseWords = None,
         provider: Provider = None,
         project: ProjectName = None,
-        run: Annotated[str | None, Field(description="A run's id. Default: the project's latest.")] = None,
+        run: Annotated[
+            str | None, Field(description="A run's id. Default: the latest that has them.")
+        ] = None,
     ) -> str:
         """Say what bounds the kernels of a stored run, which lines lose time, and what to try."""
+
+        def matching(document: Run) -> list[int]:
+            return [
+                position
+                for position, each in enumerate(document.results)
+                if benchmark in (None, each.benchmark) and provider in (None, each.provider)
+                if _has_params(params_label(each.params), case)
+            ]
+
         with self._client() as client:
             latest = (each.id for each in client.runs(project) if not each.is_confirmation)
             if not (run_id := run or next(latest, None)):
                 raise WarpwatchError("no run is stored yet")
             document = client.run(run_id)
-        positions = [
-            position
-            for position, each in enumerate(document.results)
-            if benchmark in (None, each.benchmark) and provider in (None, each.provider)
-            if _has_params(params_label(each.params), case)
-        ]
-        if not positions:
+            if benchmark and not run and not matching(document):
+                # The latest run may be of another benchmark, so the histories of this one are asked.
+                series = client.series(project, benchmark, provider)
+                found = [each for each in series if _has_params(params_label(each.params), case)]
+                points = [point for each in found[-MOST_SEARCHED:] for point in client.points(each.id)]
+                if points:
+                    document = client.run(max(points, key=lambda each: each.started_at).run_id)
+        if not (positions := matching(document)):
             known = short.at_most(sorted({each.benchmark for each in document.results}))
             raise WarpwatchError(f"no result of run {run_id} matches; its benchmarks are: {', '.join(known)}")
         commit = f", commit {document.commit.sha[:7]}" if document.commit else ""
