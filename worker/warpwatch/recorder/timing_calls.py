@@ -71,7 +71,8 @@ def _answer(timed: Timed) -> Any:
 def hook_helion(module: Any) -> None:
     """Helion has a copy of ``do_bench``, and its examples time several functions in turns."""
     take_over(module, _answer)
-    interleaved = module.interleaved_bench
+    if (interleaved := getattr(module, "interleaved_bench", None)) is None:
+        return
 
     @functools.wraps(interleaved)
     def interleaved_bench(fns: Sequence[Callable[[], object]], *args: Any, **kwargs: Any) -> Any:
