@@ -21,7 +21,7 @@ def test_a_comparison_draws_the_step_as_a_waterfall_that_ends_at_the_whole_chang
     view = visit(f"{url}/compare", base=base, head=head)
     card = page.locator(".waterfall")
     assert card.locator("h2").inner_text().startswith("step: 19.26 ms → 22.6")
-    assert view.rows(card)[0][1].startswith("cuBLAS matmul has 4 → 8 launches")
+    assert view.rows(card)[1][1].startswith("cuBLAS matmul has 4 → 8 launches")
     assert "<b>rope" in card.locator(".ytick text").all_text_contents()
     traces = card.locator(".chart").evaluate("chart => chart.data")
     bars = sorted(bar for each in traces for bar in zip(each["y"], each["base"], each["x"], strict=True))
