@@ -24,6 +24,7 @@ from warpwatch.cli.output.diagnosis_table import print_diagnosis
 from warpwatch.worker.host.gpu import find_gpu
 
 COMMITS, GUILTY, PATIENCE_S = 16, 10, 900
+PROGRAMS = Path(__file__).with_name("programs")
 SUITE = '''
 import torch, triton, triton.language as tl
 from warpwatch.bench import Case, benchmark
@@ -63,16 +64,17 @@ def files_at(number, recorded):
     is_slow = number >= GUILTY
     if not recorded:
         return {"suite.py": f"# Note {number}\n" + SUITE.format(warps=2 if is_slow else 16)}
-    program = Path(__file__).with_name("programs").joinpath("llama.py").read_text()
-    return {
-        "llama.py": program.replace("ROUNDS = 200", f"ROUNDS = {220 if is_slow else 200}  # Note {number}")
-    }
+    files = {name: (PROGRAMS / name).read_text() for name in ("llama.py", "in_turn.py")}
+    rounds = f"ROUNDS = {220 if is_slow else 200}  # Note {number}"
+    return files | {"llama.py": files["llama.py"].replace("ROUNDS = 200", rounds)}
 
 
 def main(scratch, folder, recorded):
     has_gpu = not find_gpu().absent
     measured = (
-        'counters = false\nrecord.decode = "python llama.py decode"' if recorded else 'suite = "suite.py"'
+        'counters = false\nrecord.decode = "python in_turn.py llama.py decode"'
+        if recorded
+        else 'suite = "suite.py"'
     )
     redis_server = shutil.which("redis-server")
     with Fleet(scratch, f"sqlite:///{scratch}/bisection.db", redis_server) as fleet:
