@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 
@@ -64,6 +65,22 @@ def test_sqlite_uses_wal_and_syncs_each_commit(tmp_path):
     with Database(f"sqlite:///{tmp_path}/new/folder/test.db") as database, database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_a_scattered_write_gives_its_memory_back_even_if_it_fails(tmp_path):
+    def settings(connection):
+        return [
+            connection.exec_driver_sql(f"PRAGMA {each}").scalar() for each in ("cache_size", "temp_store")
+        ]
+
+    with Database(f"sqlite:///{tmp_path}/test.db") as database:
+        with contextlib.suppress(KeyError), database.write(scattered=True) as connection:
+            during = settings(connection)
+            connection.execute(tables.projects.insert(), {"name": "kernels"})
+            raise KeyError
+        with database.read() as connection:
+            assert (during, settings(connection)) == ([-16_000, 2], [-2000, 0])
+            assert connection.execute(tables.projects.select()).all() == []
 
 
 @pytest.mark.parametrize(

@@ -78,12 +78,19 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *locks: Lock) -> Iterator[sa.Connection]:
+    def write(self, *locks: Lock, scattered: bool = False) -> Iterator[sa.Connection]:
         """Opens a write transaction that holds the locks.
 
-        It commits when the block ends, or rolls back on an error.
+        It commits when the block ends, or rolls back on an error. ``scattered`` speeds up one that changes
+        thousands of pages, a few in each statement, as a run does in the index by series.
         """
-        with self._write_lock, self._translate_errors(), self._engine.begin() as connection:
+        with (
+            self._write_lock,
+            self._translate_errors(),
+            self._engine.connect() as connection,
+            _pages_in_memory(connection) if scattered and self._sqlite else nullcontext(),
+            connection.begin(),
+        ):
             if self._sqlite:
                 # A deferred transaction fails at its first write if another has written meanwhile. This one
                 # waits.
@@ -209,6 +216,23 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
         connection.execute("PRAGMA wal_autocheckpoint = 16000")
 
     return engine
+
+
+@contextmanager
+def _pages_in_memory(connection: sa.Connection) -> Iterator[None]:
+    """Keeps 16 MB of changed pages and each statement's journal off the disk, until the block ends."""
+
+    def configure(cache_kb: int, temp_store: str) -> None:
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{cache_kb}")
+        connection.exec_driver_sql(f"PRAGMA temp_store = {temp_store}")
+        connection.rollback()
+
+    configure(16_000, "MEMORY")
+    try:
+        yield
+    finally:
+        connection.rollback()
+        configure(2000, "DEFAULT")
 
 
 def _postgresql_engine(url: sa.URL) -> sa.Engine:

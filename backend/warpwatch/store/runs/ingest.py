@@ -51,7 +51,7 @@ def store_run(
     """
     run = with_stored_spelling(database, run)
     packed = _pack(run)
-    with database.write() as connection:
+    with database.write(scattered=True) as connection:
         project_id = lock_project(connection, run.project)
         refuse_if_deleted(connection, run.id)
         run_id = connection.scalar(
