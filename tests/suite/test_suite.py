@@ -8,18 +8,31 @@ def awkward(measured, device):
     return measured("awkward.py", device=device, quick=False)
 
 
-@pytest.mark.parametrize("name", ["awkward_add", "awkward_softmax", "awkward_widen", "awkward_factors"])
+@pytest.mark.parametrize("name", ["add", "softmax", "packed", "widen", "factors", "fused"])
 def test_kernels_are_right_at_awkward_sizes_and_values(awkward, name):
-    results = [result for result in awkward.results if result.benchmark == name]
+    results = [result for result in awkward.results if result.benchmark == f"awkward_{name}"]
     assert results
     for result in results:
         assert result.status in ("ok", "compiled"), (result.params, result.message)
         assert result.max_error is not None, (result.params, result.notes)
 
 
+def test_the_fused_matmul_loads_only_through_its_pipeline_and_does_not_spill(awkward, one):
+    (kernel,) = one(awkward, "skinny_fused", "triton").kernels
+    assert (kernel.spill_bytes, "cp.async" in kernel.code["ptx"]) == (0, True)
+    assert "ld.global" not in kernel.code["ptx"]
+
+
+def test_packed_rows_take_less_than_a_register_and_a_quarter_for_each_element(awkward, one):
+    kernel = one(awkward, "awkward_packed", "triton").kernels[0]
+    assert (kernel.spill_bytes, kernel.registers < 80) == (0, True)
+    assert "cp.async.bulk.prefetch.L2" in kernel.code["ptx"]
+
+
 @pytest.fixture(scope="module")
 def compiled(measured):
     small = "n=4096 or size=256 or (N=50257 and not softmax_half) or (N=781 and dtype=bfloat16)"
+    small += " or (mxfp8_skinny and M=16)"
     return measured(expression=small, ceilings=True)
 
 
@@ -38,6 +51,8 @@ def test_the_suite_has_its_providers(compiled):
         ("mxfp8_matmul", "1cta"): "compiled",
         ("mxfp8_matmul", "2cta"): "compiled" if clusters else "skipped",
         ("mxfp8_matmul", "torch"): "ok",
+        ("mxfp8_skinny", "triton"): "compiled",
+        ("mxfp8_skinny", "torch"): "ok",
     }
     assert compiled.benchmarks["softmax"].sweep == "N"
 
@@ -67,11 +82,15 @@ def test_the_interpreter_is_not_trusted_with_bf16(compiled, one):
 
 @pytest.mark.parametrize(
     ("target", "fitted"),
-    [(("cuda", 90, 32), {"warps": 32, "maxnreg": 64}), (("hip", "gfx942", 64), {"warps": 16})],
+    [
+        (("cuda", 90, 32), {"warps": 32, "maxnreg": 64, "prefetch_mib": 4}),
+        (("cuda", 89, 32), {"warps": 32, "maxnreg": 64}),
+        (("hip", "gfx942", 64), {"warps": 16}),
+    ],
 )
-def test_a_configuration_stays_within_a_blocks_threads_on_amds_wide_warps(target, fitted):
+def test_a_configuration_asks_for_nothing_that_the_card_lacks(target, fitted):
     from triton.backends.compiler import GPUTarget
 
     from warpwatch.suite.tuned import fit_to
 
-    assert fit_to({"warps": 32, "maxnreg": 64}, GPUTarget(*target)) == fitted
+    assert fit_to({"warps": 32, "maxnreg": 64, "prefetch_mib": 4}, GPUTarget(*target)) == fitted

@@ -1,14 +1,17 @@
 """The built-in kernels at sizes and values that the suite itself does not visit."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from warpwatch.bench import Case, benchmark
+from warpwatch.suite.mxfp8 import fused
 from warpwatch.suite.mxfp8.reference import dequantise, quantise
 from warpwatch.suite.mxfp8.upcast import transposed_scales, upcast
+from warpwatch.suite.mxfp8_matmul import matmul_case
 from warpwatch.suite.softmax import softmax_case
-from warpwatch.suite.softmax_kernels import fused_softmax
+from warpwatch.suite.softmax_kernels import fused_softmax, softmax_with
 from warpwatch.suite.vector_add import add
 
 
@@ -32,7 +35,7 @@ def shapes(device):
 
 
 @benchmark(cases=shapes)
-def awkward_softmax(shape, dtype, device):
+def awkward_softmax(shape, dtype, device, kernel=fused_softmax):
     def inputs():
         x = torch.randn(shape, dtype=dtype, device=device)
         x[0] += 5000
@@ -41,7 +44,29 @@ def awkward_softmax(shape, dtype, device):
         x[2:3] = -torch.inf
         return (x,)
 
-    return replace(softmax_case(*shape, dtype, device, triton=fused_softmax), inputs=inputs)
+    return replace(softmax_case(*shape, dtype, device, triton=kernel), inputs=inputs)
+
+
+@benchmark
+def awkward_packed(device):
+    kernel = partial(softmax_with, rows=1, block=8192, warps=4, line=16, packed=1, prefetch_mib=4)
+    return awkward_softmax((400 if device.type == "cuda" else 4, 20_001), torch.float16, device, kernel)
+
+
+@benchmark
+def awkward_fused(device):
+    """It is in fp32, which the interpreter can check. No dimension is a multiple of its tile."""
+    tiles = {"rows": 16, "columns": 64, "depth": 128, "warps": 4, "stages": 2}
+    run = partial(fused.matmul, arch=89, dtype=torch.float32, **tiles)
+    providers = {"one launch": partial(run, splits=1), "three": partial(run, splits=2, upcast_first=1)}
+    return replace(matmul_case(19, 70, 416, device), providers=providers, tolerance=1e-5)
+
+
+@benchmark
+def skinny_fused(device):
+    tiles = {"rows": 16, "columns": 64, "depth": 256, "warps": 4, "stages": 4}
+    providers = {"triton": partial(fused.matmul, arch=90, splits=1, **tiles)}
+    return replace(matmul_case(16, 128, 1024, device), providers=providers)
 
 
 @benchmark

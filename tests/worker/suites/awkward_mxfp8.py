@@ -13,6 +13,7 @@ from warpwatch.suite.mxfp8_matmul import in_plain_torch, matmul, matmul_with
 # Wide tiles, of which 4,100 x 4,300 makes some waves and a part of one.
 WIDE = {"columns": 256, "stages": 4, "band": 8, "strip": 64, "overlap": 1}
 PORTABLE = {"rows": 128, "columns": 128, "depth": 64, "warps": 8, "stages": 3}
+FUSED = {"rows": 32, "columns": 64, "depth": 256, "warps": 4, "stages": 3}
 
 
 def operand(rows, depth, device, shift=0):
@@ -30,6 +31,8 @@ def product(inputs):
     providers |= {f"{ctas}cta wide": partial(matmul_with, ctas=ctas, **WIDE) for ctas in (1, 2)}
     # The paths that other cards take.
     providers |= {f"sm_{arch}": partial(portable.matmul, arch=arch, **PORTABLE) for arch in (80, 89, 120)}
+    providers["fused"] = partial(matmul_with, splits=1, **FUSED)
+    providers["fused, split"] = partial(matmul_with, splits=2, upcast_first=1, **FUSED)
     providers["upcast bytes"] = upcast_bytes
     return Case(inputs=inputs, providers=providers, reference=in_plain_torch, tolerance=5e-3)
 

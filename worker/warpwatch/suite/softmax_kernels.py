@@ -14,16 +14,47 @@ LOWEST = tl.constexpr(-3.4028234e38)
 MAX_POLLS = tl.constexpr(128)
 # The number of elements that each lane loads at a time when a program scans a row alone.
 SCAN_STEP = tl.constexpr(4)
-if os.environ.get("TRITON_INTERPRET") == "1":
+LOG2_E = tl.constexpr(1.4426950408889634)
+BULK_PREFETCH = tl.constexpr("""{
+    .reg .pred chosen;
+    .reg .b32 thread;
+    mov.u32 thread, %tid.x;
+    setp.eq.u32 chosen, thread, 0;
+    setp.ne.and.u32 chosen, $2, 0, chosen;
+    @chosen cp.async.bulk.prefetch.L2.global [$1], $2;
+    mov.u32 $0, 0;
+}""")
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+if INTERPRETED:
     # The interpreter runs programs one after another, so polling is useless. Its loop iterations are also
     # slow.
     MAX_POLLS, SCAN_STEP = tl.constexpr(1), tl.constexpr(512)
 
 
 @triton.jit
+def prefetch(source: tl.tensor, first: tl.tensor, count: tl.tensor, size: tl.tensor) -> None:
+    """Has one thread ask L2 for ``count`` elements from ``first``, as far as they are among ``size``.
+
+    A later program finds its part there, so the bytes in flight are no longer limited by the registers.
+    """
+    # The address and the length must be multiples of 16 bytes.
+    start, end = (source + first).to(tl.int64) & -16, (source + tl.minimum(first + count, size)).to(tl.int64)
+    length = tl.maximum(end - start, 0).to(tl.int32) & -16
+    tl.inline_asm_elementwise(BULK_PREFETCH, "=r,l,r", [start, length], tl.int32, False, 1)
+
+
+@triton.jit
 def softmax_rows(
-    source: tl.tensor, target: tl.tensor, M: int, N: int, ROWS: tl.constexpr, BLOCK: tl.constexpr
+    source: tl.tensor,
+    target: tl.tensor,
+    M: int,
+    N: int,
+    ROWS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    AHEAD: tl.constexpr = 0,
 ) -> None:
+    if AHEAD:
+        prefetch(source, tl.program_id(0).to(tl.int64) * ROWS * N + AHEAD, ROWS * N, tl.cast(M, tl.int64) * N)
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     columns = tl.arange(0, BLOCK)[None, :]
     offsets, mask = rows * N + columns, (rows < M) & (columns < N)
@@ -86,6 +117,15 @@ def combine_parts(
 
 
 @triton.jit
+def exp_of_packed(values: tl.tensor, maximum: tl.tensor) -> tl.tensor:
+    """Computes exp(values - maximum) from 16-bit values, so that no fp32 copy of them is kept for later."""
+    # The compiler cannot tell that this is 1, so it cannot share the conversion with another use.
+    one = tl.where(maximum >= LOWEST, 1.0, maximum).to(values.dtype)
+    # exp2 saves the three instructions that exp spends on subnormal results.
+    return tl.exp2(((values * one).to(tl.float32) - maximum) * LOG2_E)
+
+
+@triton.jit
 def softmax_parts(
     source: tl.tensor,
     target: tl.tensor,
@@ -95,8 +135,13 @@ def softmax_parts(
     BLOCK: tl.constexpr,
     LINE: tl.constexpr,
     LANES: tl.constexpr,
+    AHEAD: tl.constexpr,
+    PACKED: tl.constexpr,
 ) -> None:
     start, part = (tl.program_id(0) // PARTS).to(tl.int64) * N, tl.program_id(0) % PARTS
+    if AHEAD:
+        size = (tl.num_programs(0) // PARTS).to(tl.int64) * N
+        prefetch(source, start + part * BLOCK + AHEAD, tl.minimum(N - part * BLOCK, BLOCK), size)
     if LINE > 1:
         # The row's first part also takes the unaligned elements before the first whole line and after the
         # last.
@@ -112,11 +157,12 @@ def softmax_parts(
     else:
         first, length = start, N
     columns = part * BLOCK + tl.arange(0, BLOCK)
-    body = tl.load(source + first + columns, columns < length, -float("inf")).to(tl.float32)
+    loaded = tl.load(source + first + columns, columns < length, -float("inf"))
+    body = loaded.to(tl.float32)
     maximum = tl.maximum(tl.max(body), LOWEST)
     if LINE > 1:
         maximum = tl.maximum(maximum, tl.max(edge))
-    exps = tl.exp(body - maximum)
+    exps = exp_of_packed(loaded, maximum) if PACKED else tl.exp(body - maximum)
     total = tl.sum(exps)
     if LINE > 1:
         total += tl.sum(tl.exp(edge - maximum))
@@ -124,13 +170,23 @@ def softmax_parts(
         row_max, row_sum = combine_parts(partials, maximum, total, source + start, N, PARTS, LANES)
     else:
         row_max, row_sum = maximum, total
-    tl.store(target + first + columns, exps * (tl.exp(maximum - row_max) / row_sum), columns < length)
+    if PACKED:
+        tl.store(target + first + columns, exp_of_packed(loaded, row_max) * (1 / row_sum), columns < length)
+    else:
+        tl.store(target + first + columns, exps * (tl.exp(maximum - row_max) / row_sum), columns < length)
     if LINE > 1:
         tl.store(target + edge_offsets, tl.exp(edge - row_max) / row_sum, edge_mask)
 
 
 def softmax_with(
-    x: torch.Tensor, rows: int, block: int, warps: int, line: int, **options: int
+    x: torch.Tensor,
+    rows: int,
+    block: int,
+    warps: int,
+    line: int,
+    prefetch_mib: int = 0,
+    packed: int = 0,
+    **options: int,
 ) -> torch.Tensor:
     """Runs one configuration. A program takes ``rows`` rows that each fit in ``block``, or one block of a
     row.
@@ -138,17 +194,22 @@ def softmax_with(
     Narrow rows are grouped, because programs for single rows could not be launched fast enough to saturate
     memory. Rows of an odd width are read in aligned lines of ``line`` elements, and their unaligned ends
     separately. ``options`` go to the compiler. A register cap there lets an SM hold more of the programs that
-    are waiting.
+    are waiting. So does ``packed``, which keeps 16-bit values as they were loaded, and computes their
+    exponentials twice. From Hopper on, a program can prefetch what lies ``prefetch_mib`` ahead of its part.
     """
     height, width = x.shape
     y, parts = torch.empty_like(x), triton.cdiv(width, block)
+    ahead = prefetch_mib * 2**20 // x.element_size()
+    if INTERPRETED:
+        # The interpreter runs no PTX, and has no bf16 arithmetic.
+        ahead, packed = 0, packed and x.dtype != torch.bfloat16
     if parts == 1 and (line == 1 or width < 2 * line):
-        softmax_rows[(triton.cdiv(height, rows),)](x, y, height, width, rows, block, num_warps=warps)
+        softmax_rows[(triton.cdiv(height, rows),)](x, y, height, width, rows, block, ahead, num_warps=warps)
     else:
         partials = torch.zeros(height * parts, dtype=torch.int64, device=x.device) if parts > 1 else None
         lanes = max(32 * warps, triton.next_power_of_2(parts))
         softmax_parts[(height * parts,)](
-            x, y, partials, width, parts, block, line, lanes, num_warps=warps, **options
+            x, y, partials, width, parts, block, line, lanes, ahead, packed, num_warps=warps, **options
         )
     return y
 

@@ -1,19 +1,16 @@
-"""Looks up the suite's kernel configurations.
+"""Looks up the suite's kernel configurations for the GPU in use.
 
 They are fixed, so that no autotuner adds noise to a history.
 """
 
 import functools
-import json
-from pathlib import Path
 from typing import Any
 
+import torch
 import triton
 
-FOLDER = Path(__file__).with_name("configurations")
-# A kernel that an architecture's file lacks comes from its family's file (sm_100 for sm_103), or else from
-# this one.
-FALLBACK = 90
+from .tables import SHIPPED, Choice, look_up, read_files, tables_for
+
 MOST_THREADS = 1024
 
 
@@ -24,24 +21,21 @@ def architecture() -> int:
 
 
 @functools.cache
-def _tables(arch: int) -> dict[str, list[dict[str, Any]]]:
-    files = [FOLDER / f"sm_{each}.json" for each in (FALLBACK, arch // 10 * 10, arch)]
-    tables = [json.loads(file.read_bytes())["kernels"] for file in files if file.exists()]
-    return {kernel: rows for table in tables for kernel, rows in table.items()}
+def tuned(kernel: str, size: int, **kind: int) -> Choice:
+    driver = triton.runtime.driver.active
+    device = torch.cuda.get_device_name() if driver.get_active_torch_device().type == "cuda" else ""
+    tables = tables_for(read_files(SHIPPED), device, architecture(), triton.__version__)
+    return fit_to(look_up(tables, kernel, size, **kind), driver.get_current_target())
 
 
-@functools.cache
-def tuned(kernel: str, size: int, **kind: int) -> dict[str, int]:
-    """Gives the configuration of the smallest tuned size that covers ``size``, or else of the largest."""
-    rows = [row for row in _tables(architecture())[kernel] if kind.items() <= row["case"].items()]
-    rows.sort(key=lambda row: row["case"]["size"])
-    choice = next((row for row in rows if row["case"]["size"] >= size), rows[-1])["choice"]
-    return fit_to(choice, triton.runtime.driver.active.get_current_target())
+def fit_to(choice: Choice, target: Any) -> Choice:
+    """Leaves out what a card lacks.
 
-
-def fit_to(choice: dict[str, int], target: Any) -> dict[str, int]:
-    """Adapts a configuration to AMD's cards, whose warps can be 64 wide and whose compiler has no maxnreg."""
-    fitted = {key: value for key, value in choice.items() if target.backend == "cuda" or key != "maxnreg"}
+    AMD's warps can be 64 wide, and its compiler has no maxnreg. The bulk prefetch came with Hopper.
+    """
+    is_nvidia = target.backend == "cuda"
+    has = {"maxnreg": is_nvidia, "prefetch_mib": is_nvidia and target.arch >= 90}
+    fitted = {key: value for key, value in choice.items() if has.get(key, True)}
     if "warps" in fitted:
         fitted["warps"] = min(fitted["warps"], MOST_THREADS // target.warp_size)
     return fitted

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from warpwatch.worker.measure.request import Request
 from warpwatch.worker.measure.runner import measure
 from warpwatch.worker.record.commands import selected_commands
 from warpwatch.worker.record.recorder import combined, record
+from warpwatch.worker.tune.built_in import BuiltInSuite
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Prepared:
     virtual_env: VirtualEnv | None
     home: Path
     stop: threading.Event
+    built_in: BuiltInSuite
     # Further versions to record in each run.
     software: dict[str, str] = field(default_factory=dict)
 
@@ -57,7 +60,11 @@ class Prepared:
     def _measure_suite_and_commands(self, request: Request, progress: Progress) -> Run | None:
         commands, needs_suite = selected_commands(request)
         parts = (self.interpreter, self.home, progress, self.stop)
-        suite = measure(request, *parts) if needs_suite else None
+        if needs_suite and not request.paths:
+            # What a project's build installed, such as a commit of Triton, must not choose for later jobs.
+            suite = self.built_in.measure(request, self.interpreter, progress, may_tune=not self.virtual_env)
+        else:
+            suite = measure(request, *parts) if needs_suite else None
         programs = record(replace(request, commands=commands), *parts) if commands else None
         return combined(suite, programs) if suite and programs else suite or programs
 
@@ -117,7 +124,11 @@ class Preparer:
             roots.insert(0, interpreter.overlay)
         import_roots = [root for root in dict.fromkeys(roots) if root.is_dir()]
         request = replace(request, packages=project.packages, import_roots=import_roots)
-        return Prepared(request, project, interpreter, virtual_env, self.home, self.stop)
+        return Prepared(request, project, interpreter, virtual_env, self.home, self.stop, self._built_in)
+
+    @cached_property
+    def _built_in(self) -> BuiltInSuite:
+        return BuiltInSuite(self.home, self.stop)
 
     def _project(self, request: Request) -> Project:
         return self.config.projects.get(request.project, Project())

@@ -6,6 +6,7 @@ Putting the installed package on that process's path would bring along the worke
 import hashlib
 import importlib.util
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,18 +64,21 @@ def source_of(package: str) -> Path:
     return Path(spec.origin).parent
 
 
-def copy_runtime(home: Path) -> RuntimeCopy:
+def copy_runtime(home: Path, configurations: Mapping[str, bytes] | None = None) -> RuntimeCopy:
+    """``configurations`` are files by name, which join or replace those that the suite ships."""
     files = {Path("warpwatch-child.py"): SCRIPT}
     for package in PACKAGES:
         source = source_of(package)
         for file in sorted([*source.rglob("*.py"), *source.rglob("*.json"), *source.rglob("*.c")]):
             files["warpwatch" / (package / file.relative_to(source))] = file.read_bytes()
+    for name, content in (configurations or {}).items():
+        files[Path("warpwatch", "suite", "configurations", name)] = content
     folder = home / "stage" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            for name, content in files.items():
-                (file := Path(scratch, "stage", name)).parent.mkdir(parents=True, exist_ok=True)
+            for path, content in files.items():
+                (file := Path(scratch, "stage", path)).parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)
             try:
                 Path(scratch, "stage").rename(folder)
