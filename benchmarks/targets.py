@@ -1,57 +1,92 @@
-"""Checks full GPU runs of the built-in suite against its targets. Each target is a ratio within one run.
+"""Checks the built-in suite against its targets. Each target is a ratio within one run.
 
-warpwatch run --env triton-3.9.0 --out run.json
-python benchmarks/targets.py run.json
+python benchmarks/targets.py FOLDER [--env NAME]...    measures the whole suite in each environment first
+python benchmarks/targets.py RUN.json...               checks runs that were already measured
+
+It exits with 1 if a target is missed or was not measured, or if a result failed.
 """
 
+import argparse
+import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-from warpwatch.schema.run import Run
+from warpwatch.schema.run import FAILURES, Run
+from warpwatch.schema.values import params_label
 
+ENVIRONMENTS = ["triton-3.6.0", "triton-3.9.0"]
 DRAM_BYTES = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+# The lowest and the highest ratio that is allowed. A speed's target of 1.00 is rounded to two decimal places.
+TARGETS = {
+    "vector add / torch": (0.995, None),
+    "softmax float32 / copy": (0.97, None),
+    "softmax bfloat16 / copy": (0.93, None),
+    "softmax float16 / copy": (0.93, None),
+    "softmax float32 / torch": (0.995, None),
+    "softmax float32 / torch_compile": (0.995, None),
+    "softmax bfloat16 / torch": (0.995, None),
+    "softmax float16 / torch": (0.995, None),
+    "mxfp8 at 512 and 1024 / library": (1.1, None),
+    "mxfp8 from 2048 / library": (1.05, None),
+    "skinny mxfp8 / copy": (0.8, None),
+    "skinny mxfp8 / library": (2, None),
+    "any rate / physical bandwidth": (0, 1),
+}
+# These need counters, or a Triton that compiles 2cta.
+WHERE_MEASURED = {
+    "DRAM bytes / model, softmax triton": (0.9, 1.1),
+    "DRAM bytes / model, softmax naive": (0.9, 1.1),
+    "mxfp8 2cta from 8192 / library": (0.95, None),
+    "L2 bytes, 2cta / 1cta": (0, 1),
+}
 
 
 def counted(result, *names):
-    if result.kernels and all(name in kernel.counters for kernel in result.kernels for name in names):
-        return sum(kernel.counters[name] for kernel in result.kernels for name in names)
+    kernels = result.kernels if result else []
+    if kernels and all(name in kernel.counters for kernel in kernels for name in names):
+        return sum(kernel.counters[name] for kernel in kernels for name in names)
     return None
 
 
 def speed(results, provider, peer):
-    return results[peer].time_ns / results[provider].time_ns
+    return results[peer].time_ns / results[provider].time_ns if {provider, peer} <= results.keys() else None
+
+
+def to_copy(run, result):
+    copy_gbps = run.ceilings and run.ceilings.copy_gbps
+    return result.bytes / result.time_ns / copy_gbps if result and copy_gbps else None
 
 
 def add_ratios(run, params, results):
     if params["n"] >= 2**20:
-        # The target is 1.00, rounded to two decimal places.
-        yield "vector add / torch", 0.995, None, speed(results, "triton", "torch")
+        yield "vector add / torch", speed(results, "triton", "torch")
 
 
 def softmax_ratios(run, params, results):
-    ours, dtype = results["triton"], params.get("dtype", "float32")
-    to_copy = ours.bytes / ours.time_ns / run.ceilings.copy_gbps
-    yield f"softmax {dtype} / copy", 0.95 if dtype == "float32" else 0.90, None, to_copy
-    for peer in sorted(results.keys() & {"torch", "torch_compile"}):
-        yield f"softmax {dtype} / {peer}", 0.99, None, speed(results, "triton", peer)
-    models = {"triton": ours.bytes, "naive": (8 * params["N"] + 4) * params["M"] * 4}
-    for provider, model in models.items() if dtype == "float32" else ():
-        if moved := counted(results[provider], *DRAM_BYTES):
-            yield f"DRAM bytes / model, softmax {provider}", 0.9, 1.1, moved / model
+    dtype = params.get("dtype", "float32")
+    yield f"softmax {dtype} / copy", to_copy(run, results.get("triton"))
+    for peer in ("torch", "torch_compile"):
+        yield f"softmax {dtype} / {peer}", speed(results, "triton", peer)
+    models = {"triton": 2 * params["N"], "naive": 8 * params["N"] + 4}
+    for provider, elements in models.items() if dtype == "float32" else ():
+        if moved := counted(results.get(provider), *DRAM_BYTES):
+            yield f"DRAM bytes / model, softmax {provider}", moved / (elements * params["M"] * 4)
 
 
 def mxfp8_ratios(run, params, results):
-    if params["size"] < 8192:
-        return
-    speeds = {each: speed(results, each, "torch") for each in results if each != "torch"}
-    yield from ((f"mxfp8 {each} / library", 0.95, None, ratio) for each, ratio in speeds.items())
-    yield "mxfp8, the better / library", 1.05, None, max(speeds.values())
-    if "2cta" in results:
-        yield "mxfp8 2cta / 1cta", 1, None, speed(results, "2cta", "1cta")
-        two, one = (counted(results[each], "lts__t_bytes.sum") for each in ("2cta", "1cta"))
-        if two and one:
-            yield "L2 bytes, 2cta / 1cta", 0, 1, two / one
+    one, two = (speed(results, each, "torch") for each in ("1cta", "2cta"))
+    sizes = "at 512 and 1024" if params["size"] < 2048 else "from 2048"
+    yield f"mxfp8 {sizes} / library", max(filter(None, [one, two]), default=None)
+    if params["size"] >= 8192:
+        yield "mxfp8 2cta from 8192 / library", two
+        shared, alone = (counted(results.get(each), "lts__t_bytes.sum") for each in ("2cta", "1cta"))
+        yield "L2 bytes, 2cta / 1cta", shared / alone if shared and alone else None
+
+
+def skinny_ratios(run, params, results):
+    yield "skinny mxfp8 / copy", to_copy(run, results.get("triton"))
+    yield "skinny mxfp8 / library", speed(results, "triton", "torch")
 
 
 RATIOS = {
@@ -59,39 +94,83 @@ RATIOS = {
     "softmax": softmax_ratios,
     "softmax_half": softmax_ratios,
     "mxfp8_matmul": mxfp8_ratios,
+    "mxfp8_skinny": skinny_ratios,
 }
 
 
 def ratios(run):
-    """Yields (the case, what, the lowest allowed, the highest allowed, the ratio)."""
-    cases = defaultdict(dict)
+    """Returns each target's ratios, with the size at which each was found."""
+    cases, found = defaultdict(dict), defaultdict(list)
     for result in run.results:
         if result.status == "ok":
             cases[result.benchmark, tuple(result.params.items())][result.provider] = result
     for (benchmark, items), results in cases.items():
-        params = dict(items)
-        size = params[run.benchmarks[benchmark].sweep]
-        yield from ((size, *row) for row in RATIOS[benchmark](run, params, results))
-        for result in results.values():
-            share = result.bytes / result.time_ns / run.machine.bandwidth_gbps
-            yield size, "any rate / physical bandwidth", 0, 1, share
+        params, bandwidth = dict(items), run.machine.bandwidth_gbps
+        rows = list(RATIOS[benchmark](run, params, results))
+        for result in results.values() if bandwidth else ():
+            rows.append(("any rate / physical bandwidth", result.bytes / result.time_ns / bandwidth))
+        for what, ratio in rows:
+            if ratio is not None:
+                found[what].append((ratio, params[run.benchmarks[benchmark].sweep]))
+    return found
 
 
 def report(run):
-    print(f"{run.machine.device}, Triton {run.software['triton']}")
-    grouped, all_met = defaultdict(list), True
-    for size, what, lowest, highest, ratio in ratios(run):
-        grouped[what, lowest, highest].append((ratio, size))
-    for (what, lowest, highest), found in grouped.items():
-        (least, least_at), (most, most_at) = min(found), max(found)
-        met = least >= lowest and (highest is None or most <= highest)
-        all_met &= met
-        print(
-            f"  {'met' if met else 'MISSED':7}{what:36} {least:.3f} at {least_at} to {most:.3f} at {most_at}"
-        )
-    return all_met and bool(grouped)
+    print(f"{run.machine.device}, Triton {run.software['triton']}, Warpwatch {run.software['warpwatch']}")
+    found, all_met, faults = ratios(run), True, []
+    for what, (lowest, highest) in (TARGETS | WHERE_MEASURED).items():
+        if what in found:
+            (least, least_at), (most, most_at) = min(found[what]), max(found[what])
+            met = least >= lowest and (highest is None or most <= highest)
+            goal = f"{lowest} to {highest}" if highest else f"from {lowest}"
+            span = f"{least:.3f} at {least_at} to {most:.3f} at {most_at}"
+            print(f"  {'met' if met else 'MISSED':7}{what:36}{goal:12}{span}")
+            all_met &= met
+        elif what in TARGETS:
+            faults.append(f"{what} was not measured")
+    for each in run.results:
+        if each.status in FAILURES:
+            faults.append(f"{each.benchmark} {params_label(each.params)} {each.provider} is {each.status}")
+    if run.interrupted or (run.selection and run.selection.is_narrowed):
+        faults.append("the run has only a part of the suite")
+    for fault in faults:
+        print(f"  MISSED {fault}")
+    return all_met and not faults
+
+
+def measure(folder, environment):
+    """It leaves out the counters, which no target of speed needs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (file := folder.absolute() / f"{environment}.json").unlink(missing_ok=True)
+    options = [
+        "--env",
+        environment,
+        "--device",
+        "gpu",
+        "--no-counters",
+        "--project",
+        "targets",
+        "--out",
+        file,
+    ]
+    subprocess.run([sys.executable, "-m", "warpwatch.cli", "run", *options], stdout=subprocess.DEVNULL)
+    return file
+
+
+def check(file):
+    if not file.exists():
+        print(f"MISSED {file} holds no run")
+        return False
+    return report(Run.model_validate_json(file.read_bytes()))
 
 
 if __name__ == "__main__":
-    verdicts = [report(Run.model_validate_json(Path(file).read_bytes())) for file in sys.argv[1:]]
-    sys.exit(0 if verdicts and all(verdicts) else 1)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--env", action="append")
+    given = parser.parse_args()
+    files = given.paths
+    if files[0].suffix != ".json":
+        files = (measure(given.paths[0], each) for each in given.env or ENVIRONMENTS)
+    verdicts = [check(file) for file in files]
+    sys.exit(0 if all(verdicts) else 1)
