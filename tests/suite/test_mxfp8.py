@@ -19,8 +19,8 @@ def under_later_triton(measured, later_triton):
     return run
 
 
-def kernels_for(target, under_later_triton):
-    run = under_later_triton(target=target, expression="size=256", providers=["1cta", "2cta"])
+def kernels_for(target, under_later_triton, *files, **selection):
+    run = under_later_triton(*files, target=target, **selection)
     assert [(each.status, each.message) for each in run.results] == [("compiled", None)] * 2
     one, two = (result.kernels[-1] for result in run.results)
     assert (one.ctas, two.ctas) == (1, 2)
@@ -36,7 +36,9 @@ def multicast_loads(kernel):
 
 
 def test_on_hopper_two_ctas_share_an_operand_by_multicast(under_later_triton):
-    one, two = kernels_for("sm_90", under_later_triton)
+    # These providers are the Gluon kernels, whatever tuning has chosen for small sizes.
+    gluon = {"expression": "not_a_number", "providers": ["1cta wide", "2cta wide"]}
+    one, two = kernels_for("sm_90", under_later_triton, "awkward_mxfp8.py", **gluon)
     assert (multicast_loads(one), multicast_loads(two)) == (0, 1)
     for kernel in (one, two):
         # A is a list of registers, and B a descriptor.
@@ -44,7 +46,7 @@ def test_on_hopper_two_ctas_share_an_operand_by_multicast(under_later_triton):
 
 
 def test_on_blackwell_both_use_the_block_scaled_mma(under_later_triton):
-    one, two = kernels_for("sm_100", under_later_triton)
+    one, two = kernels_for("sm_100", under_later_triton, expression="size=256", providers=["1cta", "2cta"])
     assert (multicast_loads(one), multicast_loads(two)) == (0, 1)
     for kernel, stages in ((one, 4), (two, 6)):
         ptx, group = kernel.code["ptx"], f"cta_group::{kernel.ctas}"

@@ -29,9 +29,10 @@ def shapes(device):
     small = [(7, 1), (5, 300), (4, 16_385), (4, 20_000)]
     large = [(1823, 781), (33, 50_257), (2, 6_000_001)] if device.type == "cuda" else [(23, 781)]
     halves = small + large if device.type == "cuda" else [(7, 3), (5, 781), (4, 20_001)]
-    return [{"shape": shape, "dtype": torch.float32} for shape in small + large] + [
-        {"shape": shape, "dtype": dtype} for shape in halves for dtype in (torch.bfloat16, torch.float16)
-    ]
+    # Packed rows use bf16 arithmetic, which the interpreter lacks.
+    bf16 = halves if device.type == "cuda" else halves[:-1]
+    by_dtype = {torch.float32: small + large, torch.bfloat16: bf16, torch.float16: halves}
+    return [{"shape": shape, "dtype": dtype} for dtype, listed in by_dtype.items() for shape in listed]
 
 
 @benchmark(cases=shapes)

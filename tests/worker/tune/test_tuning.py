@@ -109,7 +109,7 @@ def card(tmp_path, monkeypatch):
             Request("p", **options), "default"
         )
 
-    monkeypatch.setattr(built_in, "find_gpu", lambda _: Gpu(CARD, "GPU-0"))
+    monkeypatch.setattr(built_in, "gpu_for", lambda _: Gpu(CARD, "GPU-0"))
     monkeypatch.setattr(built_in, "time_candidates", time_candidates)
     monkeypatch.setattr(built_in, "measure", measure)
     card.prepare, card.progress = prepare, SimpleNamespace(say=print)

@@ -12,12 +12,11 @@ from warpwatch.schema.values import storable_text
 from warpwatch.suite.tables import file_name
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.env.runtime_copy import copy_runtime
-from warpwatch.worker.host.gpu import find_gpu
 from warpwatch.worker.host.locks import file_lock
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.passes import Progress
 from warpwatch.worker.measure.request import Request
-from warpwatch.worker.measure.runner import measure
+from warpwatch.worker.measure.runner import gpu_for, measure
 from warpwatch.worker.tune.candidates import time_candidates
 from warpwatch.worker.tune.files import configuration_files, kept_folder, tables_of
 from warpwatch.worker.tune.winners import keep_winners
@@ -62,7 +61,7 @@ class BuiltInSuite:
         return run
 
     def _tune_once(self, request: Request, interpreter: Interpreter, progress: Progress) -> None:
-        if (gpu := find_gpu(request.device)).absent or self._is_tuned(gpu.name):
+        if (gpu := gpu_for(request)).absent or self._is_tuned(gpu.name):
             return
         lock = (kept_folder(self.home) / file_name(gpu.name)).with_suffix(".lock")
         with file_lock(lock, self.stop, lambda: progress.say(f"Waiting for another {gpu.name} to be tuned")):
