@@ -160,17 +160,47 @@ def docker_compose():
     return shutil.which("docker-compose", path=path) or _missing("docker-compose is not installed")
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """The file of a database that has been migrated, and holds no rows."""
+    from warpwatch.store.db.engine import Database
+
+    file = tmp_path_factory.mktemp("template") / "test.db"
+    Database(f"sqlite:///{file}").close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgresql):
+    """The name of a database that has been migrated, and holds no rows."""
+    import psycopg
+
+    from warpwatch.store.db.engine import Database
+
+    with psycopg.connect(f"{postgresql}/postgres", autocommit=True) as admin:
+        admin.execute("CREATE DATABASE migrated")
+    Database(f"{postgresql}/migrated").close()
+    return "migrated"
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """An empty database, of each kind in turn."""
+    """An empty database, of each kind in turn.
+
+    A test that uses `database` gets a copy of a migrated one, since migrating takes longer than most tests.
+    """
+    is_migrated = "database" in request.fixturenames
     if request.param == "sqlite":
+        if is_migrated:
+            shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "test.db")
         yield f"sqlite:///{tmp_path}/test.db"
         return
     import psycopg
 
     server, name = request.getfixturevalue("postgresql"), f"test_{uuid.uuid4().hex}"
+    template = request.getfixturevalue("postgresql_template") if is_migrated else "template1"
     with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         yield f"{server}/{name}"
         admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
