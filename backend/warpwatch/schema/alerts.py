@@ -1,7 +1,7 @@
 """Changes in series' histories, the alerts that group them, and people's decisions on both."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from uuid import UUID
 
 from pydantic import BaseModel, Field
@@ -12,33 +12,18 @@ from warpwatch.schema.run import Document
 from warpwatch.schema.values import Text
 
 # Worst first.
+RegressionKind = Literal[
+    "broke", "slower", "less_accurate", "more_memory", "slower_to_compile", "slower_to_launch"
+]
 ChangeKind = Literal[
-    "broke",
-    "slower",
-    "less_accurate",
-    "more_memory",
-    "slower_to_compile",
-    "slower_to_launch",
-    "faster",
-    "more_accurate",
-    "less_memory",
-    "faster_to_compile",
-    "faster_to_launch",
-    "fixed",
+    RegressionKind, "faster", "more_accurate", "less_memory", "faster_to_compile", "faster_to_launch", "fixed"
 ]
 Decision = Literal["open", "acknowledged", "expected", "fixed", "noise"]
 # Least settled first. The last two are for what a force-push dropped, and for what later runs disproved.
-State = Literal["open", "acknowledged", "expected", "fixed", "noise", "dropped", "withdrawn"]
+State = Literal[Decision, "dropped", "withdrawn"]
 Verification = Literal["confirmed", "not_reproduced"]
 
-WORSE: tuple[ChangeKind, ...] = (
-    "broke",
-    "slower",
-    "less_accurate",
-    "more_memory",
-    "slower_to_compile",
-    "slower_to_launch",
-)
+WORSE: tuple[ChangeKind, ...] = get_args(RegressionKind)
 UNDECIDED: tuple[State, ...] = ("open", "acknowledged")
 RETRACTED: tuple[State, ...] = ("dropped", "withdrawn")
 
