@@ -31,11 +31,11 @@ from warpwatch.web.core.search_terms import matcher, words_of
 from warpwatch.web.models.commands import measuring_command
 from warpwatch.web.models.facets import magnitude, sweep_axis
 from warpwatch.web.models.palette import Palette
-from warpwatch.web.models.share_menu import CHARTS, Record, ShareMenu, about, case_record
+from warpwatch.web.models.share_menu import Record, ShareMenu, about, case_record
 from warpwatch.web.models.snapshots import version_order
 from warpwatch.web.selection.commit_range import CommitRangeQuery, load_commit_range
 
-router, chart_routes = APIRouter(), APIRouter(prefix=CHARTS)
+router = APIRouter()
 
 _MAX_CASES = 60
 
@@ -115,12 +115,6 @@ def show_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Respon
         ],
         **chosen,
     )
-
-
-@chart_routes.get("/heatmap")
-def get_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Response:
-    """Gives the figures that the page `/heatmap` draws, for the same parameters."""
-    return show_heatmap(server, query.for_api())
 
 
 def _most_measured(runs: Sequence[RunSummary]) -> str:

@@ -28,7 +28,7 @@ from warpwatch.web.models.measures.counter_steps import CounterStep, moved_count
 from warpwatch.web.models.measures.kernel_metrics import RESOURCES, KernelMetric, kernel_metric, offered
 from warpwatch.web.models.measures.metrics import ERROR, Metric, choose_metric, metrics_of
 from warpwatch.web.models.palette import Palette
-from warpwatch.web.models.share_menu import CHARTS, Record, ShareMenu, about, point_record
+from warpwatch.web.models.share_menu import Record, ShareMenu, about, point_record
 from warpwatch.web.models.timeline import (
     ChartLine,
     Timeline,
@@ -39,7 +39,7 @@ from warpwatch.web.models.timeline import (
 )
 from warpwatch.web.selection.commit_range import CommitRange, CommitRangeQuery, load_commit_range
 
-router, chart_routes = APIRouter(), APIRouter(prefix=CHARTS)
+router = APIRouter()
 
 _MAX_CHANGES, _MAX_WATCHED = 200, 60
 _RUNS_THAT_CHOOSE_THE_CASE = 20
@@ -98,12 +98,6 @@ def show_history(server: Server, query: Annotated[CommitRangeQuery, Query()]) ->
     return _show("history", history, query, metric, {"metric": query.metric}, metrics=metrics)
 
 
-@chart_routes.get("/history")
-def get_history(server: Server, query: Annotated[CommitRangeQuery, Query()]) -> Response:
-    """Gives the figures that the page `/history` draws, for the same parameters."""
-    return show_history(server, query.for_api())
-
-
 @router.get("/counters")
 def show_counters(server: Server, query: Annotated[CountersQuery, Query()]) -> Response:
     history = _load(server, query)
@@ -127,12 +121,6 @@ def show_counters(server: Server, query: Annotated[CountersQuery, Query()]) -> R
         kernel=kernel,
         unknown=[each for each in (query.counter, query.kernel) if each not in (None, key, kernel)],
     )
-
-
-@chart_routes.get("/counters")
-def get_counters(server: Server, query: Annotated[CountersQuery, Query()]) -> Response:
-    """Gives the figures that the page `/counters` draws, for the same parameters."""
-    return show_counters(server, query.for_api())
 
 
 def _load(server: RequestContext, query: CommitRangeQuery) -> _History:

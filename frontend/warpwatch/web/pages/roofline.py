@@ -21,12 +21,12 @@ from warpwatch.web.core.rendering import render
 from warpwatch.web.models.measures.metrics import TFLOPS
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import load_results_table
-from warpwatch.web.models.share_menu import CHARTS, case_record
+from warpwatch.web.models.share_menu import case_record
 from warpwatch.web.models.snapshots import Snapshot
 from warpwatch.web.selection.benchmark import choose, load_benchmark, snapshot_share_menu
 from warpwatch.web.selection.choices import BenchmarkQuery
 
-router, chart_routes = APIRouter(), APIRouter(prefix=CHARTS)
+router = APIRouter()
 
 _MAX_RUNS_TRIED = 8
 
@@ -66,12 +66,6 @@ def show_roofline(server: Server, query: Annotated[BenchmarkQuery, Query()]) -> 
         roof=roof,
         figure=_figure(roof, run_id, palette) if roof.points else None,
     )
-
-
-@chart_routes.get("/roofline")
-def get_roofline(server: Server, query: Annotated[BenchmarkQuery, Query()]) -> Response:
-    """Gives the figures that the page `/roofline` draws, for the same parameters."""
-    return show_roofline(server, query.for_api())
 
 
 def _can_substitute(other: Snapshot, chosen: Snapshot, query: BenchmarkQuery) -> bool:

@@ -11,11 +11,10 @@ from warpwatch.web.models.facets import panels_of
 from warpwatch.web.models.measures.metrics import choose_metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import TORCH, load_results_table
-from warpwatch.web.models.share_menu import CHARTS
 from warpwatch.web.selection.benchmark import choose, load_benchmark, snapshot_share_menu
 from warpwatch.web.selection.choices import BenchmarkQuery
 
-router, chart_routes = APIRouter(), APIRouter(prefix=CHARTS)
+router = APIRouter()
 
 
 @router.get("/sweep")
@@ -43,9 +42,3 @@ def show_sweep(server: Server, query: Annotated[BenchmarkQuery, Query()]) -> Res
         compared=[column for column in table.columns if column != TORCH and table.speedups(column, TORCH)],
         panels=[(each, rate_figure(each, table.columns, metric, table.ceilings, palette)) for each in panels],
     )
-
-
-@chart_routes.get("/sweep")
-def get_sweep(server: Server, query: Annotated[BenchmarkQuery, Query()]) -> Response:
-    """Gives the figures that the page `/sweep` draws, for the same parameters."""
-    return show_sweep(server, query.for_api())

@@ -13,7 +13,6 @@ from warpwatch.web.models.facets import panels_of
 from warpwatch.web.models.measures.metrics import choose_metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import ProviderColumn, Speedups, load_results_table
-from warpwatch.web.models.share_menu import CHARTS
 from warpwatch.web.models.snapshots import Snapshot, default_snapshot
 from warpwatch.web.selection.benchmark import (
     BenchmarkSelection,
@@ -23,7 +22,7 @@ from warpwatch.web.selection.benchmark import (
 )
 from warpwatch.web.selection.choices import BenchmarkQuery
 
-router, chart_routes = APIRouter(), APIRouter(prefix=CHARTS)
+router = APIRouter()
 
 
 class VersusQuery(BenchmarkQuery):
@@ -80,12 +79,6 @@ def show_versus(server: Server, query: Annotated[VersusQuery, Query()]) -> Respo
             for panel in panels_of(table.rows, table.info.sweep)
         ],
     )
-
-
-@chart_routes.get("/versus")
-def get_versus(server: Server, query: Annotated[VersusQuery, Query()]) -> Response:
-    """Gives the figures that the page `/versus` draws, for the same parameters."""
-    return show_versus(server, query.for_api())
 
 
 def _on_each_device(

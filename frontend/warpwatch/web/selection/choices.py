@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -35,9 +35,6 @@ class Choices(BaseModel):
 
 class BenchmarkQuery(Choices):
     format: Literal["csv", "json"] | None = None
-
-    def for_api(self) -> Self:
-        return self.model_copy(update={"format": self.format or "json"})
 
 
 def software_key(software: Mapping[str, str]) -> str:
