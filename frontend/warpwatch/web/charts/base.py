@@ -5,6 +5,7 @@ so all of a user's text must go through ``escape``. A point's ``customdata`` is 
 opens.
 """
 
+import html
 import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,13 @@ Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 HOVER = {"hovertemplate": "%{text}<extra></extra>"}
+FAILED = {
+    "name": "failed",
+    "mode": "markers",
+    "marker": {"symbol": "x", "size": 10, "color": "var(--bad)"},
+    **HOVER,
+}
+COLOUR_BAR = {"orientation": "h", "thickness": 10, "outlinewidth": 0, "len": 0.9, "tickangle": 0}
 # A chart has a peak for each precision, and tells them apart by these.
 DASHES = ("dash", "dot", "dashdot")
 
@@ -29,7 +37,7 @@ class Failure(NamedTuple):
 
 def escape(text: str, width: int | None = None) -> str:
     text = formatting.shortened(text, width) if width else text
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return html.escape(text, quote=False)
 
 
 def hover(title: str, *lines: str) -> str:
@@ -127,16 +135,13 @@ def figure(
         fixedrange=True,
     )
     crosses = {
-        "name": "failed",
-        "mode": "markers",
+        **FAILED,
         "yaxis": "y2",
         "x": [each.x for each in failures],
         "y": rows,
         "showlegend": False,
         "text": [each.text for each in failures],
         "customdata": [each.link for each in failures],
-        "marker": {"symbol": "x", "size": 10, "color": "var(--bad)"},
-        **HOVER,
     }
     return {"data": [*traces, crosses], "layout": layout}
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from warpwatch.schema.run import ErrorMap
 from warpwatch.units.formatting import TIMES
-from warpwatch.web.charts.base import Figure, axis, figure
+from warpwatch.web.charts.base import COLOUR_BAR, Figure, axis, figure
 
 # The worker stores this multiple of the bound for NaN, infinity and everything larger.
 _CEILING = 1e6
@@ -89,7 +89,8 @@ class ErrorMapView:
 
     def figure(self) -> Figure:
         highest = max(1, math.ceil(math.log10(max(self._largest, 1))))
-        powers, bound = range(_LOWEST_POWER, highest + 1), -_LOWEST_POWER / (highest - _LOWEST_POWER)
+        powers = range(_LOWEST_POWER, highest + 1, 1 if highest < 4 else 2)
+        bound = -_LOWEST_POWER / (highest - _LOWEST_POWER)
         heat = {
             "name": "error",
             "type": "heatmap",
@@ -106,17 +107,10 @@ class ErrorMapView:
                 [1, "var(--beyond-bound)"],
             ],
             "colorbar": {
-                "orientation": "h",
-                "thickness": 10,
-                "outlinewidth": 0,
-                "len": 0.9,
+                **COLOUR_BAR,
                 "ticks": "outside",
-                "tickangle": 0,
-                "tickvals": list(powers[:: 1 if highest < 4 else 2]),
-                "ticktext": [
-                    f"{10**power:,}{TIMES}" if power else "<b>bound</b>"
-                    for power in powers[:: 1 if highest < 4 else 2]
-                ],
+                "tickvals": list(powers),
+                "ticktext": [f"{10**power:,}{TIMES}" if power else "<b>bound</b>" for power in powers],
                 "title": {"text": "Error, as a multiple of the bound", "side": "top"},
             },
             "xgap": 1,

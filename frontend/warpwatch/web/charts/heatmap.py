@@ -17,7 +17,7 @@ from warpwatch.schema.values import Scalar, params_key, params_label
 from warpwatch.store.runs.branches import Branch
 from warpwatch.store.series.result_rows import ResultRow
 from warpwatch.units import formatting
-from warpwatch.web.charts.base import HOVER, Figure, axis, escape, figure
+from warpwatch.web.charts.base import COLOUR_BAR, FAILED, Figure, axis, escape, figure
 from warpwatch.web.charts.history import commit_axis
 from warpwatch.web.core.links import result_link
 from warpwatch.web.models.timeline import CommitPosition
@@ -190,10 +190,8 @@ def heat_figure(
     history_of: Callable[[Mapping[str, Scalar], HeatmapColumn], str],
 ) -> Figure:
     """``history_of`` gives the address that a tile of several commits opens."""
-    ratios, labels = (
-        [heat_row.ratios(against) for heat_row in heat_rows],
-        [escape(heat_row.label, 48) for heat_row in heat_rows],
-    )
+    ratios = [heat_row.ratios(against) for heat_row in heat_rows]
+    labels = [escape(heat_row.label, 48) for heat_row in heat_rows]
     firsts = [min(each, default=None) for each in ratios]
     ids = {row: str(run.id) for row, run in runs.items()}
     tiles: defaultdict[str, list[object]] = defaultdict(list)
@@ -232,12 +230,8 @@ def heat_figure(
         "zmax": colour_limit,
         "colorscale": [[0, "var(--faster)"], [0.5, "var(--level)"], [1, "var(--slower)"]],
         "colorbar": {
-            "orientation": "h",
-            "thickness": 10,
-            "outlinewidth": 0,
-            "len": 0.9,
+            **COLOUR_BAR,
             "ypad": 4,
-            "tickangle": 0,
             "tickvals": ticks,
             "ticktext": [f"{math.expm1(tick):+.0%}" if tick else "0" for tick in ticks],
             "title": {"text": "\N{LEFTWARDS ARROW} faster · slower \N{RIGHTWARDS ARROW}", "side": "top"},
@@ -248,8 +242,7 @@ def heat_figure(
         "hovertemplate": "%{hovertext}<extra></extra>",
         **({"texttemplate": "%{text}", "textfont": {"color": "var(--text)"}} if "text" in tiles else {}),
     }
-    marker = {"symbol": "x", "size": 10, "color": "var(--bad)"}
-    failed = [{**crosses, "name": "failed", "mode": "markers", "marker": marker, **HOVER}] if crosses else []
+    failed = [{**crosses, **FAILED}] if crosses else []
     y_axis = axis(
         tickvals=list(range(len(heat_rows))),
         ticktext=[escape(name, 44) for name in row_names],

@@ -28,9 +28,7 @@ class Panel:
         return shared_label([row.params for row in self.rows])
 
     def is_aside(self, axis: str) -> bool:
-        """Says whether a narrow table can omit this axis, because the title and the swept axis identify each
-        row.
-        """
+        """Whether a narrow table can omit this axis, since the title and the swept axis identify a row."""
         return self.axis not in (None, axis)
 
     @property

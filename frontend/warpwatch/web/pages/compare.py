@@ -146,8 +146,7 @@ def _menus(runs: Sequence[RunSummary], before: RunSummary | None, query: PageQue
     """Builds the two menus. By default they hold the latest run and the one before it in git's order."""
     options = {str(run.id): _label(run) for run in runs}
     head = query.head or str(runs[0].id)
-    place = runs[0].device, runs[0].environment, runs[0].source
-    alike = (run for run in runs[1:] if (run.device, run.environment, run.source) == place)
+    alike = (run for run in runs[1:] if run.track == runs[0].track)
     earlier = before or next(alike, runs[1] if len(runs) > 1 else None)
     base = query.base or ("" if query.head or not earlier else str(earlier.id))
     # A commit, an environment or an old run that the address names is added to the menu.

@@ -31,12 +31,11 @@ _BADGES: dict[StatusVerdict, tuple[str | None, str]] = {
 def show_badge(server: Server, project: MaybeName = None) -> Response:
     with server.up_to_date(project) as connection:
         status = server.status(connection, project)
-    name = status.project or "warpwatch"
     words, colour = _BADGES[status.verdict]
     return render_xml(
         "badge.svg",
         "image/svg+xml",
-        name=name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
+        name=formatting.shortened(status.project or "warpwatch", _LONGEST_NAME),
         state=words or formatting.count(len(status.regressions), "regression"),
         colour=colour,
     )

@@ -84,10 +84,8 @@ def show_heatmap(server: Server, query: Annotated[HeatQuery, Query()]) -> Respon
     )
     if query.format:
         return share_menu.export(query.format, _records(heat_rows, columns, runs, query.against))
-    groups, colour_limit = (
-        groups_of(heat_rows, commit_range.info.sweep),
-        colour_limit_of(heat_rows, query.against),
-    )
+    groups = groups_of(heat_rows, commit_range.info.sweep)
+    colour_limit = colour_limit_of(heat_rows, query.against)
 
     def history_of(params: Mapping[str, Scalar], column: HeatmapColumn) -> str:
         shown = {"case": params_key(params), "commit": column.position.commit, "last": column.commits}

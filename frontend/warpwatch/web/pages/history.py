@@ -23,10 +23,10 @@ from warpwatch.web.core.query_types import MaybeName, MaybeText
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.commands import measuring_command
 from warpwatch.web.models.facets import magnitude, sweep_axis
-from warpwatch.web.models.measures.cost_metrics import CostMetric, cost_metrics
+from warpwatch.web.models.measures.cost_metrics import cost_metrics
 from warpwatch.web.models.measures.counter_steps import CounterStep, moved_counters, steps_of
 from warpwatch.web.models.measures.kernel_metrics import RESOURCES, KernelMetric, kernel_metric, offered
-from warpwatch.web.models.measures.metrics import ERROR, Metric, choose_metric, metrics_of
+from warpwatch.web.models.measures.metrics import ERROR, DetailMetric, Metric, choose_metric, metrics_of
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.share_menu import Record, ShareMenu, about, point_record
 from warpwatch.web.models.timeline import (
@@ -149,14 +149,10 @@ def _load(server: RequestContext, query: CommitRangeQuery) -> _History:
             for each in shown
         ]
         # A commit at which only other benchmarks ran, as in a bisection, is not shown as a gap.
-        timeline, ids = (
-            lay_out(histories, commit_range.runs_in_range, branch, query.last),
-            [each.id for each in shown],
-        )
-        commits, charted_ids = (
-            {position.commit for position in timeline.positions},
-            ids if branch.is_default else [],
-        )
+        timeline = lay_out(histories, commit_range.runs_in_range, branch, query.last)
+        ids = [each.id for each in shown]
+        commits = {position.commit for position in timeline.positions}
+        charted_ids = ids if branch.is_default else []
         found = list_changes(
             connection, series_ids=charted_ids, limit=_MAX_CHANGES, worst_first=True
         ).values()
@@ -212,12 +208,12 @@ def _show(
 
 
 def _records(timeline: Timeline, metric: Metric) -> Iterator[Record]:
+    heading = metric.key if isinstance(metric, KernelMetric) else metric.label
     for provider, lines in timeline.lines.items():
         for line in lines:
             for position in timeline.positions:
                 for point in line.points.get(position, ()):
-                    own = {metric.key: metric.of(point)} if isinstance(metric, KernelMetric) else {}
-                    own |= {metric.label: metric.of(point)} if isinstance(metric, CostMetric) else {}
+                    own = {heading: metric.of(point)} if isinstance(metric, DetailMetric) else {}
                     place = {"commit": position.commit, "subject": position.subject, "provider": provider}
                     software = {"environment": line.environment, "triton": point.software.get("triton")}
                     yield {**place, **software, **own, **point_record(point)}

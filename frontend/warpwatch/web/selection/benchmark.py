@@ -95,6 +95,7 @@ def load_benchmark(connection: sa.Connection, config: Config, query: BenchmarkQu
     benchmark.require("branch", query.branch, query.branch in branches)
     environments = {each.run.environment for each in snapshots}
     benchmark.require("environment", query.environment, query.environment in environments)
+    benchmark.require("commit", query.commit, benchmark.knows(query.commit or ""))
     return benchmark
 
 
@@ -103,9 +104,7 @@ def choose(benchmark: BenchmarkSelection, query: BenchmarkQuery) -> SnapshotChoi
 
     A filter that would leave nothing is skipped and listed in ``unmet``.
     """
-    candidates = benchmark.snapshots
-    benchmark.require("commit", query.commit, benchmark.knows(query.commit or ""))
-    candidates = [each for each in candidates if query.device in (None, each.run.device)]
+    candidates = [each for each in benchmark.snapshots if query.device in (None, each.run.device)]
     unmet: list[str] = []
     if query.environment:
         met = [each for each in candidates if each.run.environment == query.environment]

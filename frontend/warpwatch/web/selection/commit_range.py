@@ -84,9 +84,7 @@ class CommitRange:
         return query.link(path, **kept | more)
 
     def address(self, path: str, query: CommitRangeQuery, **more: object) -> str:
-        """Builds a link that ends at the current newest commit, so that later runs do not change what it
-        shows.
-        """
+        """Builds a link that ends at today's newest commit, so that later runs do not change its page."""
         newest = max(self.branch.positions, key=self.branch.positions.__getitem__, default=None)
         pinned = {"branch": self.branch.name, "commit": newest, "software": None}
         return self.link(path, query, **pinned | more)
@@ -94,7 +92,6 @@ class CommitRange:
 
 def load_commit_range(connection: sa.Connection, config: Config, query: CommitRangeQuery) -> CommitRange:
     benchmark = load_benchmark(connection, config, query)
-    benchmark.require("commit", query.commit, benchmark.knows(query.commit or ""))
     device = query.device or default_snapshot(benchmark.snapshots).run.device
     runs = [run for each in benchmark.snapshots for run in each.runs if run.device == device]
     runs.sort(key=lambda run: run.started_at, reverse=True)
@@ -110,7 +107,7 @@ def load_commit_range(connection: sa.Connection, config: Config, query: CommitRa
     runs_in_range = [run for run in runs if _is_within(run, branch, query)]
     last = max(runs_in_range or runs, key=lambda run: branch.positions.get(run.commit or "", -1))
     latest, parents = load_header(connection, last.id), load_graph(connection, benchmark.project).parents
-    axes = _newest_axes(connection, benchmark, branch, runs_in_range or runs)
+    axes = _newest_axes(connection, benchmark, last, runs_in_range or runs)
     return CommitRange(
         benchmark,
         device,
@@ -134,11 +131,10 @@ def _commits_named(name: str | None, benchmark: BenchmarkSelection, branch: Bran
 
 
 def _newest_axes(
-    connection: sa.Connection, benchmark: BenchmarkSelection, branch: Branch, runs: Sequence[RunSummary]
+    connection: sa.Connection, benchmark: BenchmarkSelection, newest: RunSummary, runs: Sequence[RunSummary]
 ) -> set[frozenset[str]]:
     if len({frozenset(each.params) for each in benchmark.series}) < 2:
         return set()
-    newest = max(runs, key=lambda run: branch.positions.get(run.commit or "", -1))
     at_newest = [run.id for run in runs if run.commit == newest.commit] if newest.commit else [newest.id]
     measured = count_ok_results(connection, at_newest[:_MAX_RUNS_PER_COMMIT])
     return {frozenset(each.params) for each in benchmark.series if each.id in measured}

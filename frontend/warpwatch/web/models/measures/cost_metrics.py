@@ -1,28 +1,14 @@
 """The costs that a history chart can show beside time, which are compile time, peak memory and host time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from warpwatch.analysis.series.points import median_of_known
-from warpwatch.schema.api import Point
 from warpwatch.schema.levels import COMPILE_TIME, HOST_TIME, LEVELS, PEAK_MEMORY, levels_of
-from warpwatch.units import formatting
-from warpwatch.web.models.measures.metrics import Metric
+from warpwatch.web.models.measures.metrics import DetailMetric, Metric
 
 _UNITS = ((COMPILE_TIME, "ms", 1e6), (PEAK_MEMORY, "MiB", 2**20), (HOST_TIME, "µs", 1e3))
-
-
-@dataclass(frozen=True)
-class CostMetric(Metric):
-    values: Mapping[tuple[UUID, int], float] = field(default_factory=dict, compare=False)
-
-    def of(self, point: Point) -> float | None:
-        return self.values.get((point.run_id, point.result))
-
-    def with_unit(self, point: Point) -> str:
-        return f"{self.label}: {formatting.number(self.of(point))}"
 
 
 def cost_metrics(details: Mapping[tuple[UUID, int], Sequence[Mapping[str, Any]]]) -> list[Metric]:
@@ -33,5 +19,5 @@ def cost_metrics(details: Mapping[tuple[UUID, int], Sequence[Mapping[str, Any]]]
         index = LEVELS.index(level)
         medians = {point: median_of_known([each[index] for each in own]) for point, own in levels.items()}
         if values := {point: value / scale for point, value in medians.items() if value is not None}:
-            metrics.append(CostMetric(level.name, f"{level.label.capitalize()} ({unit})", values))
+            metrics.append(DetailMetric(level.name, f"{level.label.capitalize()} ({unit})", values))
     return metrics

@@ -106,10 +106,8 @@ def labels(names: Iterable[str]) -> dict[str, str]:
 
     Counts of samples are left out, because the profiler chooses how often it samples in each run.
     """
-    wanted, units = (
-        sorted(names),
-        {formatting.size: " (bytes)", formatting.duration: " (ns)", _percent: " (%)"},
-    )
+    wanted = sorted(names)
+    units = {formatting.size: " (bytes)", formatting.duration: " (ns)", _percent: " (%)"}
     known = {
         name: label + units.get(formatter, "")
         for name, (label, formatter) in _KNOWN.items()

@@ -1,7 +1,7 @@
 """The kernel metrics that a history chart can show, which are resource usage and any profiler counter."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -10,7 +10,7 @@ from warpwatch.schema.api import Point
 from warpwatch.schema.profiles import DURATION, KERNEL_TIME
 from warpwatch.units import formatting
 from warpwatch.web.models.measures import counters
-from warpwatch.web.models.measures.metrics import Metric
+from warpwatch.web.models.measures.metrics import DetailMetric
 
 Kernels = Sequence[Mapping[str, Any]]
 
@@ -23,21 +23,14 @@ RESOURCES = {
 
 
 @dataclass(frozen=True)
-class KernelMetric(Metric):
+class KernelMetric(DetailMetric):
     """A metric whose ``key`` is in RESOURCES or names a counter. Unlike a rate, its value can be 0."""
 
-    key: str = ""
-    values: Mapping[tuple[UUID, int], float | None] = field(default_factory=dict, compare=False)
-
-    def of(self, point: Point) -> float | None:
-        return self.values.get((point.run_id, point.result))
+    key: str
 
     def figure(self, point: Point) -> str:
         value = self.of(point)
         return formatting.UNKNOWN if value is None else counters.format_value(self.key, float(value))
-
-    def with_unit(self, point: Point) -> str:
-        return f"{self.label}: {self.figure(point)}"
 
     def is_step(self, before: float, after: float) -> bool:
         """Resources are exact. A counter must move as far as it must to be a cause in a comparison."""
@@ -62,7 +55,7 @@ def kernel_metric(
     for point, pooled in points.items():
         found = (_combine(key, [k for k in kernels if kernel in (None, k["name"])]) for kernels in pooled)
         values[point] = next((value for value in found if value is not None), None)
-    return KernelMetric("value", label, key, values)
+    return KernelMetric("value", label, values, key)
 
 
 def _figures(kernel: Mapping[str, Any]) -> dict[str, float]:

@@ -1,8 +1,9 @@
 """The metrics that a chart can show, which are GB/s, TFLOPS, time, an imported rate, and the error."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
+from uuid import UUID
 
 from warpwatch.analysis.kernels.roofline import ceilings_for
 from warpwatch.analysis.series.points import cost, scale_of
@@ -46,6 +47,19 @@ class Metric:
         if self.name == "gbps":
             return "copy"
         return f"estimated {formatting.precision(precision)} matmul" if precision else "dense matmul"
+
+
+@dataclass(frozen=True)
+class DetailMetric(Metric):
+    """A metric that points do not carry. Its ``values`` come from their results, by run and position."""
+
+    values: Mapping[tuple[UUID, int], float | None] = field(compare=False)
+
+    def of(self, point: Point) -> float | None:
+        return self.values.get((point.run_id, point.result))
+
+    def with_unit(self, point: Point) -> str:
+        return f"{self.label}: {self.figure(point)}"
 
 
 GBPS, TFLOPS, TIME = Metric("gbps", "GB/s"), Metric("tflops", "TFLOPS"), Metric("time", "Time")
