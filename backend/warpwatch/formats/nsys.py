@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from warpwatch.formats.base.builder import RunBuilder
 from warpwatch.formats.base.launches import Launch, numbered, pooled
@@ -118,9 +117,5 @@ def _trace(tables: list[Table], options: Options) -> list[RunBuilder]:
             devices.setdefault(re.sub(r" ?\(\d+\)$|^\d+$", "", row.get(device)), []).append(launch)
         roles = dict.fromkeys(sizes, "axis") | {sizes[-1]: "counter", device: "device"}
         table.report_columns(roles | {duration.position: "value", table.column("Name"): "benchmark"})
-    builder = RunBuilder(TOOL, [])
     gather = pooled if options.pool else numbered
-    return [
-        replace(builder, results=gather(tables[0].source, each), device=name or None)
-        for name, each in devices.items()
-    ]
+    return [RunBuilder(TOOL, gather(tables[0].source, each), name or None) for name, each in devices.items()]

@@ -1,1 +1,1 @@
-"""What all importers share: text, tables, numbers, dates, options, errors and the run builder."""
+"""What all importers share: text, tables, launches, options, errors and the run builder."""

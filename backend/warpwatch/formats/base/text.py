@@ -51,6 +51,11 @@ class Source:
         """The text in lower case, which is several times faster to search than with ``re.IGNORECASE``."""
         return self.text.lower()
 
+    @property
+    def last_line(self) -> int:
+        """The number of the last line that holds any text."""
+        return self.text.rstrip().count("\n") + 1
+
     def error(self, line: int | None, cause: str, choices: Sequence[Choice] = ()) -> FormatError:
         return FormatError(self.name, line, cause, choices)
 
@@ -74,7 +79,7 @@ class Source:
     def _json_error(self, error: json.JSONDecodeError) -> FormatError:
         if self.text.rstrip().endswith(("}", "]")) and error.doc[error.pos :].strip():
             return self.error(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
-        return self.error(self.text.rstrip().count("\n") + 1, "the file is cut short: its JSON does not end")
+        return self.error(self.last_line, "the file is cut short: its JSON does not end")
 
 
 def decode(name: str, data: bytes) -> Source:

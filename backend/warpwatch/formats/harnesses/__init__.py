@@ -1,1 +1,1 @@
-"""Reads the result files of benchmark harnesses, and plain tables."""
+"""Reads the result files of benchmark harnesses."""

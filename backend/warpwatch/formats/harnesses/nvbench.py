@@ -20,7 +20,7 @@ from warpwatch.schema.values import Scalar, params_key, storable_text
 TOOL = "nvbench"
 SIGNATURE_KEYS = {"devices"}
 
-# Since schema 1.0 a summary is with_content_id by a tag. Before that it had only a name.
+# Since schema 1.0 a summary is identified by a tag. Before that it had only a name.
 _TIMES = (
     (("nv/cold/time/gpu/mean", "Average GPU Time (Cold)"), {"method": "events", "cache": "cold"}),
     (("nv/batch/time/gpu/mean", "Average GPU Time (Batch)"), {"method": "events", "cache": "warm"}),

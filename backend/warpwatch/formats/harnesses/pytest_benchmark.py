@@ -12,7 +12,7 @@ from warpwatch.formats.base.text import Source
 from warpwatch.formats.values.dates import parse_date, unusable_date_notes
 from warpwatch.formats.values.uncertainty import relative_spread, uncertainty
 from warpwatch.schema.run import Commit, Result
-from warpwatch.schema.values import Scalar, params_key
+from warpwatch.schema.values import FULL_SHA, Scalar, params_key
 
 TOOL = "pytest-benchmark"
 SIGNATURE_KEYS = {"machine_info", "benchmarks.stats"}
@@ -129,7 +129,7 @@ def _result(benchmark: str, params: dict[str, Scalar], stats: _Stats) -> Result:
 
 
 def _commit(info: _Commit, options: Options) -> Commit | None:
-    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", info.id or ""):
+    if not re.fullmatch(FULL_SHA, info.id or ""):
         return None
     # For a detached head, the file has a remark in brackets in place of the branch.
     branch = info.branch if info.branch and not info.branch.startswith("(") else None

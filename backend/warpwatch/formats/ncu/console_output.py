@@ -15,7 +15,7 @@ _RULER = re.compile(r" *-{3,}( -{3,}){2,4} *")
 def find_records(source: Source) -> list[Record]:
     records: list[Record] = []
     starts: list[int] = []
-    last = source.text.rstrip().count("\n") + 1
+    last = source.last_line
     for number, line in enumerate(source.lines if _LAUNCH_LINE.search(source.text) else [], 1):
         if mark := _LAUNCH_LINE.search(line):
             records.append(Record(number, _properties(line[: mark.start()].strip(), line[mark.start() :])))

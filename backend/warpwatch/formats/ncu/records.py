@@ -56,4 +56,4 @@ def check_launch_count(source: Source, records: list[Record]) -> None:
     names = zip(announced.values(), records, strict=False)
     if all(name.removesuffix("...") in record.first(NAMES) for name, record in names):
         cause = f"it holds {len(records)} of the {len(announced)} launches that its ==PROF== lines announce"
-        raise source.error(source.text.rstrip().count("\n") + 1, f"the file is cut short: {cause}")
+        raise source.error(source.last_line, f"the file is cut short: {cause}")

@@ -37,6 +37,7 @@ _KINDS: dict[str, Kind] = {
 _PASSES = _vocabulary(forward="fwd forward fw", backward="bwd backward", both="fwdbwd")
 # These words add nothing to the unit beside them.
 _FILLERS = {"achieved", "effective", "measured", "perf", "performance", "rate", "speed", "percentile"}
+PERCENT_WORDS = {"%", "pct", "percent", "percentage"}
 MEMORY_WORDS = {
     "memory",
     "mem",
@@ -108,7 +109,7 @@ def parse_heading(heading: str) -> Heading:
     fillers = _FILLERS | (MEMORY_WORDS if kind == "size" else {"memory", "mem"}) if kind else set()
     statistics = [name for word in words if (name := _statistic(word))]
     passes = [_PASSES[word] for word in words if word in _PASSES]
-    percent = bool({"%", "pct", "percent", "percentage"} & set(words))
+    percent = bool(PERCENT_WORDS & set(words))
     label = " ".join(
         token
         for at, (token, word) in enumerate(zip(tokens, words, strict=True))

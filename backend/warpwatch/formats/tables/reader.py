@@ -181,9 +181,8 @@ class _TableReader:
         for row, figures in rows:
             for figure in figures:
                 if figure.number or not found[self._benchmark(row)]:
-                    found[self._benchmark(row)]["ns" if units.nanoseconds(figure.unit) else figure.unit] = (
-                        None
-                    )
+                    unit = "ns" if units.nanoseconds(figure.unit) else figure.unit
+                    found[self._benchmark(row)][unit] = None
         return {
             benchmark: min(names, key=lambda unit: (unit != "ns", kind_of(unit) == "size", "OPS" not in unit))
             for benchmark, names in found.items()

@@ -7,7 +7,7 @@ from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, key
 from warpwatch.formats.tables.cells import STATUSES, is_figure, is_round, numbers_in, significant_digits
 from warpwatch.formats.tables.columns import Column, Layout, having
-from warpwatch.formats.tables.headings import parse_heading
+from warpwatch.formats.tables.headings import PERCENT_WORDS, parse_heading
 from warpwatch.formats.tables.measurements import is_measured, link_measurements
 from warpwatch.formats.values.numbers import is_blank
 
@@ -49,20 +49,8 @@ _ERROR_WORDS = {"error", "err", "diff", "mse", "rmse", "mae", "ulp", "cosine"}
 # Numbers under these words are usually outcomes of a run, though a sweep can set some of them.
 _OUTCOME_WORDS = {
     *("occupancy", "util", "utilization", "utilisation", "efficiency", "mfu", "sol", "share", "accuracy"),
-    *(
-        "vs",
-        "loss",
-        "power",
-        "energy",
-        "clock",
-        "mhz",
-        "regs",
-        "registers",
-        "spills",
-        "memory",
-        "mem",
-        "peak",
-    ),
+    *("vs", "loss", "power", "energy", "clock", "mhz", "regs", "registers", "spills"),
+    *("memory", "mem", "peak"),
 }
 
 
@@ -172,7 +160,7 @@ def _guess_axis(table: Table, column: Column, columns: list[Column]) -> None:
     # Tables nearly always have the settings first, and the measurements after them.
     comes_first = all(column.index < each.index for each in having(columns, "value", "spread", "rate"))
     is_share = heading.percent or any(cell.endswith("%") for cell in column.cells)
-    is_bare = heading.words <= {"%", "pct", "percent", "percentage", "time", "total", "of", "ratio"}
+    is_bare = heading.words <= {*PERCENT_WORDS, "time", "total", "of", "ratio"}
     if heading.words & _OUTCOME_WORDS or (is_share and (is_bare or not comes_first)):
         is_certain = (is_share and is_bare) or (heading.words & _OUTCOME_WORDS and having(columns, "repeat"))
         column.ignore("it is an outcome that Warpwatch does not track", guessed=not is_certain)
