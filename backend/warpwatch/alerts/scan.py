@@ -34,7 +34,7 @@ from warpwatch.store.series.result_rows import ResultRow, load_rows, series_of_r
 from warpwatch.store.series.tracks import load_track
 
 # The series of one case on one track. The control's come first.
-Case = list[Row]
+CaseSeries = list[Row]
 
 # After a run at the tip, a case's whole history is read only if this many recent runs show something new.
 RECENT_RUNS = 100
@@ -93,7 +93,7 @@ class Scan:
                     each.reconcile(diff)
         return diff
 
-    def _stale_cases(self, moved: set[int] | None) -> dict[Track, list[Case]]:
+    def _stale_cases(self, moved: set[int] | None) -> dict[Track, list[CaseSeries]]:
         stale = set(self._series)
         if moved is not None:
             stale = series_of_runs(self._connection, moved)
@@ -108,8 +108,8 @@ class Scan:
         return tracks
 
     def _read(
-        self, cases: Sequence[Case], runs: Collection[int], *, whole: bool
-    ) -> Iterator[tuple[Case, list[Reconciler] | None]]:
+        self, cases: Sequence[CaseSeries], runs: Collection[int], *, whole: bool
+    ) -> Iterator[tuple[CaseSeries, list[Reconciler] | None]]:
         """Yields each case with its reconcilers, or with None if its failures need its whole history."""
         size = 1 + _RESULTS_AT_A_TIME // max(len(runs), RECENT_RUNS)
         for start in range(0, len(cases), size):
@@ -130,7 +130,11 @@ class Scan:
                 )
 
     def _reconcilers(
-        self, case: Case, rows: Mapping[int, list[ResultRow]], stored: Mapping[int, list[Row]], whole: bool
+        self,
+        case: CaseSeries,
+        rows: Mapping[int, list[ResultRow]],
+        stored: Mapping[int, list[Row]],
+        whole: bool,
     ) -> list[Reconciler]:
         shared: dict[int, list[ResultRow]] = {}
         for provider in {row.provider for row in case}:
@@ -172,7 +176,7 @@ class Scan:
         ]
 
     def _rows_without_the_wait(
-        self, row: Row, case: Case, rows: Mapping[int, list[ResultRow]]
+        self, row: Row, case: CaseSeries, rows: Mapping[int, list[ResultRow]]
     ) -> list[ResultRow]:
         """Returns a provider's results in a graph, for the series that it has while it waits for the GPU.
 

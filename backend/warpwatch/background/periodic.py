@@ -16,8 +16,7 @@ _JOIN_TIMEOUT_S = 10
 def periodically(
     name: str, step: Callable[[], object], pause_s: float, backoff: float = 0
 ) -> Iterator[Callable[[], None]]:
-    """Repeats ``step`` in a thread until the block ends, and yields a function that runs the next step at
-    once.
+    """Repeats ``step`` in a thread until the block ends. Yields a function that ends the current pause.
 
     The pause after a step is at least ``backoff`` times the step's duration, so that a slow step leaves the
     processor free for requests.

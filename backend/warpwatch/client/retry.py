@@ -9,15 +9,15 @@ import tenacity
 
 from warpwatch.client.connection import is_transient
 
-Answer = TypeVar("Answer")
+Returned = TypeVar("Returned")
 
 
 def with_retries(
-    call: Callable[[], Answer],
+    call: Callable[[], Returned],
     stop: threading.Event,
     say: Callable[[str], None],
     timeout_s: float | None = None,
-) -> Answer:
+) -> Returned:
     """Raises the latest error once ``stop`` is set or the time is up. A refusal is raised at once."""
 
     def report_outage(state: tenacity.RetryCallState) -> None:

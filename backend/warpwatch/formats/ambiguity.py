@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from warpwatch.formats.base.errors import Choice, FormatError
+from warpwatch.formats.base.errors import FormatError, Interpretation
 from warpwatch.formats.base.options import Options
 
 _MOST_QUESTIONS = 12
@@ -47,7 +47,9 @@ def with_remedies(
     return AmbiguousFileError(error, remedies) if remedies else (failures or [error])[0]
 
 
-def _settled(first: Choice, options: Options, read: Callable[[Options], object]) -> list[Choice]:
+def _settled(
+    first: Interpretation, options: Options, read: Callable[[Options], object]
+) -> list[Interpretation]:
     """One answer can raise the next question. Each of those gets its likeliest answer, which is its first."""
     steps = [first]
     while True:

@@ -60,7 +60,7 @@ class Imported(BaseModel):
     table: Annotated[TableReport | None, Field(description="Given with the first run of a file.")] = None
 
 
-class ResultRow(BaseModel):
+class PreviewRow(BaseModel):
     """A result as a person reads it."""
 
     benchmark: str
@@ -74,7 +74,7 @@ class ImportPreview(BaseModel):
     remedies: Annotated[list[Remedy], Field(description="The ways to settle an ambiguous file.")] = []
     table: TableReport
     items: list[Imported] = []
-    results: Annotated[list[ResultRow], Field(description="The first few, of the first run.")] = []
+    results: Annotated[list[PreviewRow], Field(description="The first few, of the first run.")] = []
 
 
 def preview(name: str, data: bytes, options: Options) -> ImportPreview:
@@ -89,10 +89,10 @@ def preview(name: str, data: bytes, options: Options) -> ImportPreview:
     return ImportPreview(table=report, items=items, results=first_results(runs[0]))
 
 
-def first_results(run: Run) -> list[ResultRow]:
+def first_results(run: Run) -> list[PreviewRow]:
     """Return enough results to check that the file was read right, starting with those that have a figure."""
     return [
-        ResultRow(
+        PreviewRow(
             benchmark=each.benchmark,
             case=params_label(each.params),
             provider=each.provider,

@@ -11,7 +11,7 @@ from warpwatch.notify.http import UndeliveredError, send
 from warpwatch.notify.webhooks import AlertMessage
 from warpwatch.schema.config.notify import Notify, reveal
 
-Status = Literal["success", "failure", "error"]
+CommitState = Literal["success", "failure", "error"]
 
 _PAGE_SIZE = 100
 _LONGEST_DESCRIPTION = 140
@@ -23,7 +23,7 @@ class GitHubRepository:
         self._token = reveal(notify.github_token)
         self._url = f"{reveal(notify.github_api).rstrip('/')}/repos/{notify.github}"
 
-    def set_status(self, sha: str, context: str, state: Status, words: str, url: str | None) -> None:
+    def set_status(self, sha: str, context: str, state: CommitState, words: str, url: str | None) -> None:
         # GitHub refuses a description that contains a four-byte UTF-8 character.
         words = "".join(each if ord(each) < 0x10000 else "?" for each in words)
         if len(words) > _LONGEST_DESCRIPTION:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.markdown import LONGEST_BYTES, as_markdown, plain
-from warpwatch.notify.github import GitHubRepository, Status
+from warpwatch.notify.github import CommitState, GitHubRepository
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.notify import Notify
@@ -19,7 +19,7 @@ from warpwatch.store.db.errors import UnavailableError
 @dataclass(frozen=True)
 class GateReport:
     job: Job
-    state: Status
+    state: CommitState
     headline: str
     markdown: str
     url: str | None
@@ -27,7 +27,7 @@ class GateReport:
 
 def report_on(connection: sa.Connection, config: Config, job: Job, site: str | None) -> GateReport:
     """Builds the report. A missing baseline or a failed job is reported as an error, never as a pass."""
-    outcomes: list[tuple[Status, str, str]] = []
+    outcomes: list[tuple[CommitState, str, str]] = []
     for run_id in job.run_ids:
         try:
             comparison = compare_stored(connection, config, Question(head=str(run_id)))
@@ -49,7 +49,7 @@ def report_on(connection: sa.Connection, config: Config, job: Job, site: str | N
     )
 
 
-def _status_of(comparison: Comparison) -> Status:
+def _status_of(comparison: Comparison) -> CommitState:
     return "failure" if comparison.regressed else "error" if comparison.inconclusive else "success"
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warpwatch.analysis.changepoints.detect import Step, find_steps
+from warpwatch.analysis.changepoints.detect import ChangePoint, find_steps
 from warpwatch.schema.errors import WarpwatchError
 
 with (Path(__file__).parents[1] / "h200_noise.csv").open() as file:
@@ -92,8 +92,8 @@ def test_short_and_constant_histories_have_no_change(times):
 
 def test_values_without_noise_give_exact_steps():
     assert find_steps([4, 4, 8, 8, 8, 2, 2, 2]) == [
-        Step(2, 1, pytest.approx(2), "step"),
-        Step(5, 4, pytest.approx(0.25), "step"),
+        ChangePoint(2, 1, pytest.approx(2), "step"),
+        ChangePoint(5, 4, pytest.approx(0.25), "step"),
     ]
 
 
@@ -133,7 +133,7 @@ def test_a_slope_is_one_drift(seed):
 
 
 def test_a_history_that_is_all_slope_is_one_drift():
-    assert find_steps(1.02 ** np.arange(20)) == [Step(19, 0, pytest.approx(1.02**19), "drift")]
+    assert find_steps(1.02 ** np.arange(20)) == [ChangePoint(19, 0, pytest.approx(1.02**19), "drift")]
 
 
 @seeds
@@ -146,7 +146,7 @@ def test_a_step_within_a_drift_stays_a_step(seed):
 def test_changes_below_the_smallest_are_left_out_until_they_add_up():
     stairs = noisy(np.repeat([1, 1.01, 1.02, 1.03], 20), spread=0.0005)
     assert change_points(stairs) == [20, 40, 60]
-    assert find_steps(stairs, 0.025) == [Step(60, 19, pytest.approx(1.03, abs=0.001), "drift")]
+    assert find_steps(stairs, 0.025) == [ChangePoint(60, 19, pytest.approx(1.03, abs=0.001), "drift")]
     assert change_points(stairs, 0.05) == []
     assert change_points(noisy(np.repeat([1, 1.01] * 4, 20), spread=0.0005), 0.02) == []
 

@@ -18,7 +18,7 @@ LONG_SEGMENT = 20
 
 
 @dataclass(frozen=True)
-class Step:
+class ChangePoint:
     """``index`` is the first point after a change and ``previous`` the last before it, or before a drift."""
 
     index: int
@@ -27,7 +27,7 @@ class Step:
     kind: Literal["step", "drift"]
 
 
-def find_steps(times: Sequence[float], smallest: float | None = None) -> list[Step]:
+def find_steps(times: Sequence[float], smallest: float | None = None) -> list[ChangePoint]:
     """Finds the changes in positive times or rates, oldest first. A ratio is the mean after over before.
 
     ``smallest`` is the least relative change that matters: 0.02 for 2%.
@@ -40,7 +40,7 @@ def find_steps(times: Sequence[float], smallest: float | None = None) -> list[St
         raise WarpwatchError(f"times[{bad[0]}] is {times[bad[0]]}; a time must be positive and finite")
     values = np.log(values)
     return [
-        Step(index, previous, math.exp(size), "step" if index == previous + 1 else "drift")
+        ChangePoint(index, previous, math.exp(size), "step" if index == previous + 1 else "drift")
         for previous, index, size in _large_enough(_shifts(values), math.log1p(smallest))
     ]
 

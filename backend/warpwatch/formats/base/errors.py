@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warpwatch.schema.errors import WarpwatchError
 
 
-class Choice(NamedTuple):
+class Interpretation(NamedTuple):
     """One way to settle an ambiguous file: what the file would then mean, and the options that say so."""
 
     meaning: str
@@ -19,17 +19,19 @@ class FormatError(WarpwatchError):
     An error about an ambiguous file also has the ``choices`` that would settle it.
     """
 
-    def __init__(self, file: str, line: int | None, cause: str, choices: Sequence[Choice] = ()) -> None:
+    def __init__(
+        self, file: str, line: int | None, cause: str, choices: Sequence[Interpretation] = ()
+    ) -> None:
         super().__init__(f"{file}, line {line}: {cause}" if line else f"{file}: {cause}")
         self.file, self.line, self.cause, self.choices = file, line, cause, list(choices)
 
 
-def option_choices(option: str, meanings: dict[str, str]) -> list[Choice]:
+def option_choices(option: str, meanings: dict[str, str]) -> list[Interpretation]:
     """Return a choice for each value of one option. ``meanings`` says what each value means."""
-    return [Choice(meaning, ((option, value),)) for value, meaning in meanings.items()]
+    return [Interpretation(meaning, ((option, value),)) for value, meaning in meanings.items()]
 
 
-def unit_choices(names: Sequence[str] = ("ms", "us", "ns")) -> list[Choice]:
+def unit_choices(names: Sequence[str] = ("ms", "us", "ns")) -> list[Interpretation]:
     return option_choices("unit", {name: f"the figures are in {name}" for name in names})
 
 

@@ -13,10 +13,10 @@ _JSON_COSTS = {b",": 70, b":": 150, b"[": 150, b"{": 1700, b'"': 40}
 _TABLE_COSTS = {b",": 200, b";": 200, b"\t": 200, b"|": 200, b" ": 20, b"{": 1500, b"\n": 6000, b"\r": 6000}
 _CHUNK_BYTES = 2**20
 
-Text = bytes | bytearray
+RawText = bytes | bytearray
 
 
-def json_cost(text: Text) -> int:
+def json_cost(text: RawText) -> int:
     """What is inside a string costs only its length, however many commas a listing of code has."""
     structure = sum(
         part.count(mark) * cost for part in _outside_strings(text) for mark, cost in _JSON_COSTS.items()
@@ -32,14 +32,14 @@ def file_cost(data: bytes) -> int:
     return structure - data.count(b"\r\n") * _TABLE_COSTS[b"\r"] + 2 * _copies_cost(data)
 
 
-def _copies_cost(text: Text) -> int:
+def _copies_cost(text: RawText) -> int:
     """Python stores a whole string at the width of its widest character."""
     is_widest = any(lead in text for lead in (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4", b"\\ud", b"\\uD"))
     width = 4 if is_widest else 1 if text.isascii() and b"\\u" not in text else 2
     return len(text) * (2 + 2 * width)
 
 
-def _outside_strings(text: Text) -> Iterator[bytes]:
+def _outside_strings(text: RawText) -> Iterator[bytes]:
     """Yields the text in pieces, with every string emptied."""
     is_inside, escape = False, b""
     for start in range(0, len(text), _CHUNK_BYTES):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from warpwatch.formats.base.errors import Choice, FormatError, quoted
+from warpwatch.formats.base.errors import FormatError, Interpretation, quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.report import ColumnReport, LeftOutRow
 from warpwatch.formats.base.text import Source
@@ -158,7 +158,7 @@ class Table:
                 cause = f"{quoted(last.cells[-1])} has fewer decimals than the figures around it"
                 raise self.error(last, f"the file is cut short: {cause}")
 
-    def error(self, row: TableRow, cause: str, choices: Sequence[Choice] = ()) -> FormatError:
+    def error(self, row: TableRow, cause: str, choices: Sequence[Interpretation] = ()) -> FormatError:
         return self.source.error(row.line, cause, choices)
 
 

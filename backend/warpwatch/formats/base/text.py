@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from warpwatch.formats.base.errors import Choice, FormatError
+from warpwatch.formats.base.errors import FormatError, Interpretation
 from warpwatch.formats.base.report import TableReport
 from warpwatch.schema.text import decode_text
 
@@ -56,7 +56,7 @@ class Source:
         """The number of the last line that holds any text."""
         return self.text.rstrip().count("\n") + 1
 
-    def error(self, line: int | None, cause: str, choices: Sequence[Choice] = ()) -> FormatError:
+    def error(self, line: int | None, cause: str, choices: Sequence[Interpretation] = ()) -> FormatError:
         return FormatError(self.name, line, cause, choices)
 
     def documents(self) -> list[Any]:

@@ -44,15 +44,15 @@ class _HistoryCommit(BaseModel):
     timestamp: str | None = None
 
 
-class _Entry(BaseModel):
+class _HistoryEntry(BaseModel):
     commit: _HistoryCommit
     date: Annotated[float, Field(gt=0, lt=1e14, description="Milliseconds since 1970.")]
     tool: str = ""
     benches: list[_Bench]
 
 
-class _History(BaseModel):
-    entries: dict[str, list[_Entry]]
+class _HistoryFile(BaseModel):
+    entries: dict[str, list[_HistoryEntry]]
 
 
 def accepts(document: dict[str, Any]) -> bool:
@@ -61,7 +61,7 @@ def accepts(document: dict[str, Any]) -> bool:
 
 def read_json(source: Source, document: dict[str, Any], options: Options) -> list[RunBuilder]:
     builders = []
-    for suite, entries in _History.model_validate(document).entries.items():
+    for suite, entries in _HistoryFile.model_validate(document).entries.items():
         for entry in entries:
             builder = RunBuilder(
                 TOOL, _results(source, entry), started_at=datetime.fromtimestamp(entry.date / 1000, UTC)
@@ -79,7 +79,7 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
     return builders or [RunBuilder(TOOL, [])]
 
 
-def _results(source: Source, entry: _Entry) -> list[Result]:
+def _results(source: Source, entry: _HistoryEntry) -> list[Result]:
     results: dict[tuple[str, int], Result] = {}
     seen = Counter[str]()
     for bench in entry.benches:
@@ -105,7 +105,7 @@ def _unit(bench: _Bench) -> str:
     return units.known(unit) or unit
 
 
-def _reason_to_leave_out(bench: _Bench, entry: _Entry) -> str | None:
+def _reason_to_leave_out(bench: _Bench, entry: _HistoryEntry) -> str | None:
     if entry.tool == "googlecpp" and bench.name.endswith(("_stddev", "_cv", "_BigO", "_RMS")):
         return "it is a statistic of other rows"
     unit = _unit(bench)
@@ -114,7 +114,7 @@ def _reason_to_leave_out(bench: _Bench, entry: _Entry) -> str | None:
     return None
 
 
-def _figure(bench: _Bench, entry: _Entry) -> dict[str, Any]:
+def _figure(bench: _Bench, entry: _HistoryEntry) -> dict[str, Any]:
     if not bench.value or bench.value < Decimal("1e-12"):
         return {"status": "skipped", "message": "the file gives it no figure above zero"}
     unit, value = _unit(bench), float(bench.value)

@@ -84,7 +84,7 @@ class _Benchmark(BaseModel):
     states: Annotated[list[_State], BeforeValidator(_listed)] = []
 
 
-class _Device(BaseModel):
+class _NvbenchDevice(BaseModel):
     id: int
     name: str
     sm_version: int | None = None
@@ -95,7 +95,7 @@ class _Device(BaseModel):
 
 
 class _NvbenchFile(BaseModel):
-    devices: Annotated[list[_Device], BeforeValidator(_listed)] = []
+    devices: Annotated[list[_NvbenchDevice], BeforeValidator(_listed)] = []
     benchmarks: Annotated[list[_Benchmark], BeforeValidator(_listed)]
 
 
@@ -114,11 +114,11 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
                     results[result.benchmark, params_key(result.params)] = result
                 elif (earlier.method, earlier.cache) == (result.method, result.cache):
                     earlier.samples_ns += result.samples_ns
-    devices: dict[int | None, _Device] = {device.id: device for device in file.devices}
+    devices: dict[int | None, _NvbenchDevice] = {device.id: device for device in file.devices}
     return [_builder(devices.get(number), list(results.values())) for number, results in by_device.items()]
 
 
-def _builder(device: _Device | None, results: list[Result]) -> RunBuilder:
+def _builder(device: _NvbenchDevice | None, results: list[Result]) -> RunBuilder:
     if device is None:
         return RunBuilder(TOOL, results)
     machine = {

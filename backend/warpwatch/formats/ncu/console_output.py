@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.ncu.records import MetricValue, Record, check_last_launch
+from warpwatch.formats.ncu.records import LaunchRecord, MetricValue, check_last_launch
 
 _LAUNCH_LINE = re.compile(r", (Context \d+, Stream \d+|Device \d+, CC \d)")
 _SHAPE = re.compile(r" (\(\d+, \d+, \d+\))x(\(\d+, \d+, \d+\))$")
@@ -12,13 +12,15 @@ _DATE = re.compile(r", (\d{4}-\w{3}-\d\d [\d:]{8})$")
 _RULER = re.compile(r" *-{3,}( -{3,}){2,4} *")
 
 
-def find_records(source: Source) -> list[Record]:
-    records: list[Record] = []
+def find_records(source: Source) -> list[LaunchRecord]:
+    records: list[LaunchRecord] = []
     starts: list[int] = []
     last = source.last_line
     for number, line in enumerate(source.lines if _LAUNCH_LINE.search(source.text) else [], 1):
         if mark := _LAUNCH_LINE.search(line):
-            records.append(Record(number, _properties(line[: mark.start()].strip(), line[mark.start() :])))
+            records.append(
+                LaunchRecord(number, _properties(line[: mark.start()].strip(), line[mark.start() :]))
+            )
             starts = []
         elif _RULER.fullmatch(line):
             starts = [dashes.start() for dashes in re.finditer("-+", line)]

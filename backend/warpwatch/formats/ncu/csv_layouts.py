@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from warpwatch.formats.base.table import Table, TableRow, find_tables, key, separator_of, table_at
 from warpwatch.formats.base.text import Source
-from warpwatch.formats.ncu.records import NAMES, PROPERTIES, MetricValue, Record, check_last_launch
+from warpwatch.formats.ncu.records import NAMES, PROPERTIES, LaunchRecord, MetricValue, check_last_launch
 from warpwatch.units.table import split_label
 
 _NAME_KEYS = {key(name) for name in NAMES}
@@ -14,7 +14,7 @@ _PROPERTY_BY_KEY = {key(name): name for name in PROPERTIES}
 _SUMMARY_PAGE = {key(name) for name in ("Duration", "Compute Throughput", "Memory Throughput", "# Registers")}
 
 
-def find_records(source: Source) -> tuple[list[Record], str]:
+def find_records(source: Source) -> tuple[list[LaunchRecord], str]:
     """Return the file's records and its separator. A file of another tool has no records."""
     tables = find_tables(source, r"(kernel|function|mangled)[\s_-]*name", _is_header)
     if tables:
@@ -46,17 +46,17 @@ def _property_columns(table: Table) -> dict[str, int]:
     }
 
 
-def _long(table: Table) -> list[Record]:
+def _long(table: Table) -> list[LaunchRecord]:
     """Read a row for each metric of each launch. With ``--print-summary``, a row averages the launches."""
     label, unit = table.column("Metric Name"), table.column("Metric Unit")
     value, advice = table.column("Metric Value", "Average") or 0, table.column("Rule Description")
     columns = _property_columns(table)
     extreme_columns = {"min": table.column("Minimum"), "max": table.column("Maximum")}
-    records: dict[tuple[str, ...], Record] = {}
+    records: dict[tuple[str, ...], LaunchRecord] = {}
     table.rows = _without_numa_table(table, label or 0)
     for row in table.checked_rows(least=value + 1):
         properties = {name: row.get(column) for name, column in columns.items()}
-        record = records.setdefault(tuple(properties.values()), Record(row.line, properties))
+        record = records.setdefault(tuple(properties.values()), LaunchRecord(row.line, properties))
         if row.get(advice):
             record.advice.append(row.get(advice))
         if row.get(label):
@@ -79,7 +79,7 @@ def _without_numa_table(table: Table, label: int) -> list[TableRow]:
     return rows
 
 
-def _wide(table: Table) -> Iterator[Record]:
+def _wide(table: Table) -> Iterator[LaunchRecord]:
     """Read a row for each launch. The units are in a row of their own, or in brackets in the header."""
     columns = _property_columns(table)
     name = next(columns[each] for each in NAMES if each in columns)
@@ -94,7 +94,7 @@ def _wide(table: Table) -> Iterator[Record]:
     ]
     for row in rows[units is rows[0] :]:
         properties = {heading: row.get(column) for heading, column in columns.items()}
-        yield Record(
+        yield LaunchRecord(
             row.line,
             properties,
             [MetricValue(row.line, label, unit, row.get(at)) for at, label, unit in metrics],
@@ -121,12 +121,12 @@ def _transposed_table(source: Source) -> Table | None:
     return None
 
 
-def _transposed(table: Table) -> Iterator[Record]:
+def _transposed(table: Table) -> Iterator[LaunchRecord]:
     """Read the GUI's export of the raw page, which has a row for each metric and a column per launch."""
     first = table.keys.index("id")
     rows = table.checked_rows()
     for column in range(first + 1, len(table.header.cells)):
-        record = Record(table.header.line)
+        record = LaunchRecord(table.header.line)
         for row in rows:
             label, unit = split_label(row.get(first))
             if key(label) in _PROPERTY_BY_KEY:

@@ -18,7 +18,7 @@ from warpwatch.formats.base.text import Source
 from warpwatch.formats.ncu import console_output, csv_layouts
 from warpwatch.formats.ncu.errors import NO_PERMISSION, error_message
 from warpwatch.formats.ncu.metric_names import metric_name
-from warpwatch.formats.ncu.records import DATES, NAMES, MetricValue, Record, check_launch_count
+from warpwatch.formats.ncu.records import DATES, NAMES, LaunchRecord, MetricValue, check_launch_count
 from warpwatch.formats.ncu.rule_text import rule_counters
 from warpwatch.formats.ncu.source_reader import read_source_page
 from warpwatch.formats.values.dates import parse_date
@@ -82,7 +82,7 @@ def _figure(metric: MetricValue) -> str:
     return cell.removesuffix("%").rstrip()
 
 
-def _counters(source: Source, record: Record, parser: NumberParser, options: Options) -> Counters:
+def _counters(source: Source, record: LaunchRecord, parser: NumberParser, options: Options) -> Counters:
     counters: Counters = {}
     for metric in record.metrics:
         name, unit, cell = metric_name(metric.label, metric.unit), metric.unit, _figure(metric)
@@ -110,7 +110,7 @@ def _counters(source: Source, record: Record, parser: NumberParser, options: Opt
     return counters
 
 
-def _launch(source: Source, record: Record, counters: Counters, parser: NumberParser) -> Launch:
+def _launch(source: Source, record: LaunchRecord, counters: Counters, parser: NumberParser) -> Launch:
     if not (name := record.first(NAMES)):
         raise source.error(record.line, "the launch has no kernel name")
     time_ns = next((counters[metric] for metric in _TIMES if metric in counters), None)
@@ -156,7 +156,7 @@ def _uncertainty(times: list[MetricValue], calls: Decimal | None, parser: Number
     return uncertainty(rounding_in([number])(number), relative_spread(float(number), extremes, count), count)
 
 
-def _dimensions(record: Record, heading: str, counters: Counters, metric: str) -> list[int] | None:
+def _dimensions(record: LaunchRecord, heading: str, counters: Counters, metric: str) -> list[int] | None:
     """Read a size such as ``(128, 1, 1)`` from its column, or from the metrics in older releases."""
     sizes = re.findall(r"\d{1,18}", record.properties.get(heading, ""))
     if len(sizes) == 3:
@@ -167,13 +167,13 @@ def _dimensions(record: Record, heading: str, counters: Counters, metric: str) -
     return [total] if total else None
 
 
-def _device(record: Record) -> str | None:
+def _device(record: LaunchRecord) -> str | None:
     named = [each.cell for each in record.metrics if each.label.lower() == f"{_ATTRIBUTE}display_name"]
     names = (*named, record.properties.get("Device Name", ""), record.properties.get("Device", ""))
     return next((name for name in names if not is_blank(name) and not possible_values(name)), None)
 
 
-def _machine(record: Record, counters: Counters) -> dict[str, Any]:
+def _machine(record: LaunchRecord, counters: Counters) -> dict[str, Any]:
     def attribute(name: str, scale: float = 1) -> int | None:
         return _integer(counters.get(_ATTRIBUTE + name, 0) * scale) or None
 

@@ -26,7 +26,7 @@ class MetricValue(NamedTuple):
 
 
 @dataclass
-class Record:
+class LaunchRecord:
     """One launch, or the summary of several. The keys of ``properties`` are in ``PROPERTIES``."""
 
     line: int
@@ -38,7 +38,7 @@ class Record:
         return next(filter(None, map(self.properties.get, names)), "")
 
 
-def check_last_launch(source: Source, records: list[Record]) -> None:
+def check_last_launch(source: Source, records: list[LaunchRecord]) -> None:
     """Refuse a file whose last launch has only the first few of an earlier launch's metrics."""
     *earlier, last = ([metric.label for metric in record.metrics] for record in records)
     begun = [labels for labels in earlier if labels[: len(last)] == last]
@@ -48,7 +48,7 @@ def check_last_launch(source: Source, records: list[Record]) -> None:
         raise source.error(line, f"the file is cut short: {cause}")
 
 
-def check_launch_count(source: Source, records: list[Record]) -> None:
+def check_launch_count(source: Source, records: list[LaunchRecord]) -> None:
     """Refuse a file that holds fewer launches than the profiler's log above the table lists."""
     announced = {number: name for name, number in _ANNOUNCED.findall(source.text)}
     if len(announced) <= len(records) or "Invocations" in records[0].properties or "==ERROR==" in source.text:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from warpwatch.formats.base.errors import Choice, quoted
+from warpwatch.formats.base.errors import Interpretation, quoted
 from warpwatch.formats.base.report import ColumnReport
 from warpwatch.formats.tables.headings import Heading
 
@@ -53,7 +53,7 @@ def having(columns: Sequence[Column], *roles: str) -> list[Column]:
     return [column for column in columns if column.role in roles]
 
 
-def role_choice(columns: Sequence[Column], column: Column, role: str) -> Choice:
+def role_choice(columns: Sequence[Column], column: Column, role: str) -> Interpretation:
     """Return the choice that gives a column this role. Naming one axis or value means naming them all."""
     meanings = {
         "axis": "tells cases apart",
@@ -65,7 +65,7 @@ def role_choice(columns: Sequence[Column], column: Column, role: str) -> Choice:
     }
     named = [each for each in columns if each is column or (each.role == role and role in ("axis", "value"))]
     options = tuple(("column", f"{role}={each.name}") for each in named)
-    return Choice(f"{quoted(column.name)} {meanings[role]}", options)
+    return Interpretation(f"{quoted(column.name)} {meanings[role]}", options)
 
 
 def describe_column(column: Column) -> ColumnReport:

@@ -16,7 +16,7 @@ from warpwatch.units import table as units
 
 
 @dataclass(slots=True)
-class Figure:
+class TableFigure:
     """One cell of a value column. ``number`` is as printed, and is None if the cell holds no measurement."""
 
     row: TableRow
@@ -42,7 +42,7 @@ class FigureReader:
             for value in having(columns, "value", "rate")
         }
 
-    def read(self, row: TableRow, column: Column) -> Figure:
+    def read(self, row: TableRow, column: Column) -> TableFigure:
         figure = self._figure(row, column)
         describing = self._describing[column]
         if is_blank(row.get(column.index)):
@@ -60,10 +60,10 @@ class FigureReader:
             figure.work |= {each.role: int(amount)} if amount else {}
         return figure
 
-    def _figure(self, row: TableRow, column: Column) -> Figure:
+    def _figure(self, row: TableRow, column: Column) -> TableFigure:
         cell = row.get(column.index)
         text = split_figure(cell)
-        figure = Figure(row, column, self._unit(row, column, text) or "ns")
+        figure = TableFigure(row, column, self._unit(row, column, text) or "ns")
         if self._layout.messages_in_cells and not is_figure(cell):
             figure.status, figure.message = "error", storable_text(cell)
             return figure
@@ -90,7 +90,7 @@ class FigureReader:
             )
         return unit
 
-    def _describe(self, figure: Figure, describing: list[Column]) -> None:
+    def _describe(self, figure: TableFigure, describing: list[Column]) -> None:
         row, column = figure.row, figure.column
         for each in having(describing, "count"):
             count = self._optional(row, row.get(each.index))
@@ -121,7 +121,7 @@ class FigureReader:
         return number if number is not None and 0 <= number < 2**63 else None
 
 
-def _statistic(name: str, number: float, unit: str | None, figure: Figure) -> dict[str, float]:
+def _statistic(name: str, number: float, unit: str | None, figure: TableFigure) -> dict[str, float]:
     """Convert a statistic to the unit of the figure's value."""
     if unit == "%" or (name == "cv" and not unit):
         return {"stddev": number * float(figure.value) / (100 if unit else 1)}
@@ -134,7 +134,7 @@ def _statistic(name: str, number: float, unit: str | None, figure: Figure) -> di
     return {name: number * scale * factor}
 
 
-def _work(rate: Figure, time_ns: Decimal) -> dict[str, int]:
+def _work(rate: TableFigure, time_ns: Decimal) -> dict[str, int]:
     dimension = units.dimension_of(rate.unit)
     name = {"B/s": "bytes", "FLOP/s": "flops"}.get(dimension.name)
     amount = rate.value * Decimal(dimension.scale) * time_ns / 10**9

@@ -7,7 +7,7 @@ from typing import Literal
 
 from warpwatch.units import table as units
 
-Kind = Literal["time", "rate", "size", "ratio", "cycles"]
+Quantity = Literal["time", "rate", "size", "ratio", "cycles"]
 
 
 def _vocabulary(**spellings: str) -> dict[str, str]:
@@ -28,7 +28,7 @@ _STATISTICS = _vocabulary(
     mad="mad",
     interval="ci ci95 ci99",
 )
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, Quantity] = {
     **dict.fromkeys(("time", "times", "latency", "lat", "duration", "runtime", "elapsed"), "time"),
     **dict.fromkeys(("throughput", "bandwidth", "bw", "tput"), "rate"),
     "speedup": "ratio",
@@ -81,14 +81,14 @@ class Heading:
 
     label: str = ""
     unit: str | None = None
-    kind: Kind | None = None
+    kind: Quantity | None = None
     statistic: str = ""
     pass_name: str = ""
     percent: bool = False
     words: frozenset[str] = frozenset()
 
 
-def kind_of(unit: str) -> Kind:
+def kind_of(unit: str) -> Quantity:
     if units.nanoseconds(unit):
         return "time"
     if units.size_bytes(unit):

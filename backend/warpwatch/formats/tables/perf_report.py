@@ -7,7 +7,7 @@ file's name says which benchmark it is.
 import re
 from itertools import takewhile
 
-from warpwatch.formats.base.errors import Choice, quoted
+from warpwatch.formats.base.errors import Interpretation, quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table
 from warpwatch.formats.tables.cells import is_figure, is_round, numbers_in
@@ -123,10 +123,10 @@ def _axes(table: Table, columns: list[Column]) -> list[Column]:
     return axes
 
 
-def _axes_choice(axes: list[Column]) -> Choice:
+def _axes_choice(axes: list[Column]) -> Interpretation:
     names = ", ".join(quoted(each.text) for each in axes)
     meaning = f"the x columns are {names}" if len(axes) > 1 else f"the only x column is {names}"
-    return Choice(meaning, tuple(("column", f"axis={each.name}") for each in axes))
+    return Interpretation(meaning, tuple(("column", f"axis={each.name}") for each in axes))
 
 
 def _decimals(column: Column) -> int | None:

@@ -14,7 +14,7 @@ from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, TableRow
 from warpwatch.formats.tables.cells import axis_value, params_in, split_figure
 from warpwatch.formats.tables.columns import Column, Layout, describe_column, having
-from warpwatch.formats.tables.figures import Figure, FigureReader
+from warpwatch.formats.tables.figures import FigureReader, TableFigure
 from warpwatch.formats.tables.headings import kind_of
 from warpwatch.formats.tables.measurements import check_values
 from warpwatch.formats.tables.results import RunResults
@@ -175,7 +175,7 @@ class _TableReader:
         cell = row.get(index)
         return cell if index in self._text_axes else axis_value(cell, row.line, self._parser)
 
-    def _main_units(self, rows: list[tuple[TableRow, list[Figure]]]) -> dict[str, str]:
+    def _main_units(self, rows: list[tuple[TableRow, list[TableFigure]]]) -> dict[str, str]:
         """Return the unit of each benchmark's own chart: a time if it has one, or else its first rate."""
         found: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for row, figures in rows:
@@ -193,7 +193,7 @@ class _TableReader:
         run: _RunRows,
         params: dict[str, Scalar],
         column: Column,
-        figure: Figure,
+        figure: TableFigure,
         main_units: dict[str, str],
     ) -> None:
         row = figure.row

@@ -12,7 +12,7 @@ from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.table import Table, TableRow
 from warpwatch.formats.tables.cells import is_round, numbers_in
 from warpwatch.formats.tables.columns import Column, having, role_choice
-from warpwatch.formats.tables.figures import Figure
+from warpwatch.formats.tables.figures import TableFigure
 from warpwatch.formats.values.uncertainty import rounding_in, uncertainty
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar, params_key
@@ -20,11 +20,11 @@ from warpwatch.units import table as units
 
 
 @dataclass
-class _Case:
+class _CaseFigures:
     benchmark: str
     params: dict[str, Scalar]
     provider: str
-    figures: list[Figure] = field(default_factory=list)
+    figures: list[TableFigure] = field(default_factory=list)
 
 
 class RunResults:
@@ -32,11 +32,11 @@ class RunResults:
 
     def __init__(self, table: Table, columns: list[Column]) -> None:
         self._table, self._columns = table, columns
-        self._cases: dict[tuple[str, str, str], _Case] = {}
+        self._cases: dict[tuple[str, str, str], _CaseFigures] = {}
 
-    def add(self, benchmark: str, params: dict[str, Scalar], provider: str, figure: Figure) -> None:
+    def add(self, benchmark: str, params: dict[str, Scalar], provider: str, figure: TableFigure) -> None:
         case = self._cases.setdefault(
-            (benchmark, params_key(params), provider), _Case(benchmark, params, provider)
+            (benchmark, params_key(params), provider), _CaseFigures(benchmark, params, provider)
         )
         case.figures.append(figure)
 
@@ -51,7 +51,7 @@ class RunResults:
             for case in self._cases.values()
         ]
 
-    def _result(self, case: _Case, rounding: Callable[[Figure], float]) -> Result:
+    def _result(self, case: _CaseFigures, rounding: Callable[[TableFigure], float]) -> Result:
         self._check_repeats([figure.row for figure in case.figures])
         measured = [figure for figure in case.figures if figure.number]
         fields: dict[str, Any] = {"status": case.figures[-1].status, "message": case.figures[-1].message}
@@ -71,7 +71,9 @@ class RunResults:
                 **fields,
             )
 
-    def _measured_fields(self, case: _Case, figures: list[Figure], rounding: float) -> dict[str, Any]:
+    def _measured_fields(
+        self, case: _CaseFigures, figures: list[TableFigure], rounding: float
+    ) -> dict[str, Any]:
         first = figures[0]
         values = [figure.value for figure in figures]
         spreads = [figure.spread for figure in figures if figure.spread]

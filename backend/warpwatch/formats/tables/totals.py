@@ -9,9 +9,9 @@ from warpwatch.formats.tables.cells import split_figure
 from warpwatch.formats.tables.columns import Column, having
 from warpwatch.formats.values.numbers import is_blank, possible_values
 
-_Summary = Callable[[Sequence[float]], float]
+_Aggregate = Callable[[Sequence[float]], float]
 
-_SUMMARIES: dict[str, tuple[_Summary, ...]] = {
+_SUMMARIES: dict[str, tuple[_Aggregate, ...]] = {
     **dict.fromkeys(("total", "totals", "grandtotal", "subtotal", "totaltime", "sum"), (math.fsum,)),
     **dict.fromkeys(("average", "avg", "mean", "averages"), (fmean, geometric_mean)),
     **dict.fromkeys(("geomean", "gmean", "geometricmean"), (geometric_mean,)),

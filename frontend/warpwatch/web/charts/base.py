@@ -15,7 +15,7 @@ from warpwatch.units import formatting
 from warpwatch.web.models.measures.metrics import Metric
 
 Figure = dict[str, Any]
-Trace = dict[str, Any]
+PlotlyTrace = dict[str, Any]
 
 HOVER = {"hovertemplate": "%{text}<extra></extra>"}
 FAILED = {
@@ -91,7 +91,7 @@ def rule(y: float, label: str, dash: str = "dash") -> dict[str, Any]:
 
 
 def figure(
-    traces: Sequence[Trace],
+    traces: Sequence[PlotlyTrace],
     x_axis: dict[str, Any],
     y_axis: dict[str, Any],
     rules: Sequence[dict[str, Any]] = (),

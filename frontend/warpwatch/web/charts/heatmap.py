@@ -22,7 +22,7 @@ from warpwatch.web.charts.history import commit_axis
 from warpwatch.web.core.links import result_link
 from warpwatch.web.models.timeline import CommitPosition
 
-Against = Literal["first", "previous"]
+ComparedWith = Literal["first", "previous"]
 
 _MAX_COLUMNS, _MAX_LABELLED = 100, 4
 # The colour scale covers at least this ratio in each direction, so that noise stays pale.
@@ -85,7 +85,7 @@ class HeatmapRow:
     def costs(self) -> dict[int, float]:
         return {x: tile.cost for x, tile in self.tiles.items() if tile.cost}
 
-    def ratios(self, against: Against) -> dict[int, float]:
+    def ratios(self, against: ComparedWith) -> dict[int, float]:
         costs = list(self.costs.items())
         bases = [costs[0] if against == "first" else costs[max(i - 1, 0)] for i in range(len(costs))]
         return {x: own / base for (x, own), (_, base) in zip(costs, bases, strict=True)}
@@ -171,7 +171,7 @@ def _tile(results: Sequence[ResultRow]) -> Tile | None:
     return Tile(cost(pooled), pooled.shown, pooled.value, len(results)) if pooled.passed else None
 
 
-def colour_limit_of(heat_rows: Sequence[HeatmapRow], against: Against) -> float:
+def colour_limit_of(heat_rows: Sequence[HeatmapRow], against: ComparedWith) -> float:
     """Gives the logarithm of the ratio that gets the strongest colour.
 
     All of a page's charts share it, and it is capped at a doubling.
@@ -185,7 +185,7 @@ def heat_figure(
     row_names: Sequence[str],
     columns: Sequence[HeatmapColumn],
     runs: Mapping[int, RunSummary],
-    against: Against,
+    against: ComparedWith,
     colour_limit: float,
     history_of: Callable[[Mapping[str, Scalar], HeatmapColumn], str],
 ) -> Figure:

@@ -15,7 +15,17 @@ from warpwatch.schema.levels import BY_KIND
 from warpwatch.store.series.details import SLOW_MACHINE
 from warpwatch.store.series.points import Flags
 from warpwatch.units import formatting
-from warpwatch.web.charts.base import HOVER, Failure, Figure, Trace, axis, describe, escape, figure, hover
+from warpwatch.web.charts.base import (
+    HOVER,
+    Failure,
+    Figure,
+    PlotlyTrace,
+    axis,
+    describe,
+    escape,
+    figure,
+    hover,
+)
 from warpwatch.web.core import filters
 from warpwatch.web.core.links import point_link
 from warpwatch.web.models.measures.kernel_metrics import KernelMetric
@@ -48,7 +58,7 @@ def history_figure(
     shown = ("broke", "fixed", *(own or ("slower", "faster")))
     changes = [each for each in changes if each.kind in shown or isinstance(metric, KernelMetric)]
     is_speed = not isinstance(metric, KernelMetric) and not own
-    spans, traces, shapes = _spans(positions, changes), list[Trace](), list[Shape]()
+    spans, traces, shapes = _spans(positions, changes), list[PlotlyTrace](), list[Shape]()
     for line, points in drawn:
         if any(points):
             ys = [float(f"{(metric.of(point) or 0) / scale:.9g}") if point else None for point in points]
@@ -116,7 +126,7 @@ def _trace(
     points: Sequence[Point | None],
     metric: Metric,
     flags: Flags,
-) -> Trace:
+) -> PlotlyTrace:
     symbol = SYMBOLS[line.style % len(SYMBOLS)]
     flagged = [bool(point and flags.get((point.run_id, point.result))) for point in points]
     # Thousands of markers hide the line and are slow to draw, but an isolated point is invisible without one.

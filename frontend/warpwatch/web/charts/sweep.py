@@ -12,7 +12,7 @@ from warpwatch.web.charts.base import (
     HOVER,
     Failure,
     Figure,
-    Trace,
+    PlotlyTrace,
     axis,
     describe,
     escape,
@@ -116,7 +116,7 @@ def _hover(row: CaseRow, column: ProviderColumn, metric: Metric) -> str:
 
 def _trace(
     panel: Panel, column: ProviderColumn, ys: Sequence[float | None], texts: Sequence[str], palette: Palette
-) -> Trace:
+) -> PlotlyTrace:
     cells = [row.cells.get(column) for row in panel.rows]
     has_cautions = [bool(cell and filters.cautions_of(cell.result)) for cell in cells]
     colour, symbol = palette.colour(column.provider), palette.symbol(column.provider)

@@ -9,7 +9,7 @@ from typing import Protocol
 _MAX_WORDS = 20
 
 
-class Matcher(Protocol):
+class SearchMatcher(Protocol):
     def __call__(self, params: Mapping[str, object], *names: str) -> bool: ...
 
 
@@ -17,7 +17,7 @@ def words_of(text: str | None) -> list[str]:
     return (text or "").split()[:_MAX_WORDS]
 
 
-def matcher(words: Sequence[str]) -> Matcher:
+def matcher(words: Sequence[str]) -> SearchMatcher:
     tests = [_test(word) for word in words]
     return lambda params, *names: all(test(params, names) for test in tests)
 

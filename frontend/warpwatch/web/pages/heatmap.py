@@ -15,7 +15,7 @@ from warpwatch.schema.values import Scalar, params_key
 from warpwatch.store.series.renames import successors, with_predecessors
 from warpwatch.store.series.result_rows import load_rows
 from warpwatch.web.charts.heatmap import (
-    Against,
+    ComparedWith,
     HeatmapColumn,
     HeatmapRow,
     colour_limit_of,
@@ -41,7 +41,7 @@ _MAX_CASES = 60
 
 
 class HeatQuery(CommitRangeQuery):
-    against: Against = "first"
+    against: ComparedWith = "first"
     q: MaybeName = None
     last: Annotated[int, Field(ge=1, le=100_000)] = 100
 
@@ -139,7 +139,7 @@ def _records(
     heat_rows: Sequence[HeatmapRow],
     columns: Sequence[HeatmapColumn],
     runs: Mapping[int, RunSummary],
-    against: Against,
+    against: ComparedWith,
 ) -> Iterator[Record]:
     for heat_row in heat_rows:
         ratios = heat_row.ratios(against)

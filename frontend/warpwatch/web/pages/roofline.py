@@ -15,7 +15,7 @@ from warpwatch.schema.run import Ceilings, Precision
 from warpwatch.schema.values import params_label
 from warpwatch.store.runs.documents import load_header, load_results
 from warpwatch.units import formatting
-from warpwatch.web.charts.base import DASHES, HOVER, Figure, Trace, axis, escape, figure, hover
+from warpwatch.web.charts.base import DASHES, HOVER, Figure, PlotlyTrace, axis, escape, figure, hover
 from warpwatch.web.core.links import result_link
 from warpwatch.web.core.rendering import render
 from warpwatch.web.models.measures.metrics import TFLOPS
@@ -111,7 +111,9 @@ def _figure(roof: Roofline, run_id: UUID, palette: Palette) -> Figure:
     return figure(traces, x_axis, axis("TFLOPS", **ticks))
 
 
-def _roof(ceilings: Ceilings, precision: Precision | None, low: float, high: float, dash: str) -> list[Trace]:
+def _roof(
+    ceilings: Ceilings, precision: Precision | None, low: float, high: float, dash: str
+) -> list[PlotlyTrace]:
     copy, matmul, ridge = ceilings.copy_gbps, ceilings.matmul_tflops, ridge_of(ceilings)
     if copy is None:
         return []
@@ -124,7 +126,7 @@ def _roof(ceilings: Ceilings, precision: Precision | None, low: float, high: flo
     return [{"name": name, "mode": "lines", "x": xs, "y": ys, "line": line, "hoverinfo": "skip"}]
 
 
-def _provider_traces(points: Sequence[RooflinePoint], run_id: UUID, palette: Palette) -> list[Trace]:
+def _provider_traces(points: Sequence[RooflinePoint], run_id: UUID, palette: Palette) -> list[PlotlyTrace]:
     """Draws one provider's results.
 
     A line from the modelled intensity to the counted one shows wasted traffic.
@@ -133,7 +135,7 @@ def _provider_traces(points: Sequence[RooflinePoint], run_id: UUID, palette: Pal
     colour, symbol = palette.colour(provider), palette.symbol(provider)
     counted = [point for point in points if point.counted_intensity]
 
-    def markers(kind: str, chosen: Sequence[RooflinePoint], shape: str, size: int) -> Trace:
+    def markers(kind: str, chosen: Sequence[RooflinePoint], shape: str, size: int) -> PlotlyTrace:
         return {
             "name": f"{escape(provider, 40)}, {kind}",
             "legendgroup": provider,
