@@ -214,14 +214,22 @@ def database(database_url):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def chromium_options():
+    """The headless shell comes first, because the whole browser also draws a window that nobody sees."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return {
+        "executable_path": next(filter(None, map(shutil.which, names)), None),
+        "args": ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"],
+    }
+
+
+@pytest.fixture(scope="session")
+def browser(chromium_options):
     from playwright.sync_api import Error, sync_playwright
 
-    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         try:
-            launched = playwright.chromium.launch(executable_path=installed, args=[offline])
+            launched = playwright.chromium.launch(**chromium_options)
         except Error as error:
             _missing(f"Chromium does not start: {error.message.splitlines()[0]}")
         yield launched

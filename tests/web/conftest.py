@@ -1,7 +1,6 @@
 """A server with generated projects of every shape, and a browser page that must stay clean."""
 
 import re
-import shutil
 import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -236,15 +235,11 @@ def tab_origins():
 
 
 @pytest.fixture(scope="session")
-def tab(browser, tab_origins, tmp_path_factory):
+def tab(browser, chromium_options, tab_origins, tmp_path_factory):
     """Shared, and with a profile on disk: a private window compiles Plotly again for each page."""
     faults = []
     with browser.browser_type.launch_persistent_context(
-        tmp_path_factory.mktemp("profile"),
-        executable_path=next(
-            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-        ),
-        args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+        tmp_path_factory.mktemp("profile"), **chromium_options
     ) as context:
         page = context.pages[0]
         page.on("request", lambda sent: sent.url.startswith(tuple(tab_origins)) or faults.append(sent.url))
