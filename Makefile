@@ -4,17 +4,21 @@ BIN := .venv/bin
 # Packages are installed uncompiled. With this set, every measuring process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# malloc keeps what is freed, in huge pages. Otherwise each large tensor costs thousands of page faults.
+MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=0x20000000:glibc.malloc.trim_threshold=0x40000000
+PYTEST_ON_CPUS := GLIBC_TUNABLES=$(MALLOC) $(BIN)/pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder
+
 .PHONY: run test test-fast lint install lock
 
 run: .venv/.worker
 	$(BIN)/warpwatch up $(ARGS)
 
 test: .venv/.dev .venv/.triton-3.9.0
-	$(BIN)/pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder -m "not gpu" $(ARGS)
+	$(PYTEST_ON_CPUS) -m "not gpu" $(ARGS)
 	$(BIN)/pytest -m gpu $(ARGS)
 
 test-fast: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder -m "not gpu and not slow" $(ARGS)
+	$(PYTEST_ON_CPUS) -m "not gpu and not slow" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
