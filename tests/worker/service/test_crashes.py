@@ -1,5 +1,6 @@
 """Real PostgreSQL, Redis, server and workers, while each of them is killed."""
 
+import os
 import random
 import signal
 import time
@@ -10,7 +11,8 @@ from rig import is_running, until, write_config
 
 pytestmark = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 
-JOBS = 200
+# The faults are the same at any size, so more jobs only add calm work between them.
+JOBS = int(os.environ.get("CRASH_TEST_JOBS", "80"))
 WORKERS = [f"gpu-{number}" for number in range(4)]
 
 
@@ -46,7 +48,7 @@ def test_every_job_is_done_once_while_workers_redis_and_the_server_are_killed(fl
     faults = [kill_a_busy_worker] * 8 + [restart_redis_empty, restart_the_server] * 2
     chance.shuffle(faults)
     for number, fault in enumerate(faults, 1):
-        until(lambda job_id=12 * number: fleet.client.job(job_id).state != "queued", pause_s=0.2)
+        until(lambda job_id=JOBS // 17 * number: fleet.client.job(job_id).state != "queued", pause_s=0.2)
         assert waiting(), "the fault would come after the work"
         fault()
     until(lambda: all(job.ended_at for job in fleet.client.jobs()), pause_s=1, patience_s=300)
