@@ -38,7 +38,11 @@ def measured(home):
         request = Request("tests", paths=paths, device=device, **options)
         progress, stop = Silent(said), threading.Event()
         interpreter = prepare_interpreter("default", environment or Environment(), home, progress.say, stop)
-        return measure(request, interpreter, home, progress, stop)
+        with pytest.MonkeyPatch.context() as patch:
+            # A CPU's samples never settle, so each provider would be timed for its whole budget.
+            for name in ("BUDGET_S", "QUICK_BUDGET_S") if device == "cpu" else ():
+                patch.setattr(f"warpwatch.worker.measure.runner.{name}", 0.05)
+            return measure(request, interpreter, home, progress, stop)
 
     return run
 

@@ -10,7 +10,11 @@ from warpwatch.worker.measure.extra.ncu import COUNTERS, STALLS
 
 @pytest.fixture(scope="module")
 def run(measured, device):
-    return measured(Path(__file__).parents[3] / "examples", device=device, counters=True)
+    # The two largest cases are for a GPU. Checking them on a CPU takes as long as all the others together.
+    expression = "not (n=16777216 or rows=2048)" if device == "cpu" else None
+    return measured(
+        Path(__file__).parents[3] / "examples", device=device, counters=True, expression=expression
+    )
 
 
 def test_every_example_runs_and_is_right(run, device):
