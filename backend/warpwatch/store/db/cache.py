@@ -16,7 +16,9 @@ Value = TypeVar("Value")
 
 _MAX_ENTRIES = 256
 _lock = threading.Lock()
-_caches: WeakKeyDictionary[sa.Engine, LRUCache[Hashable, "_Entry"]] = WeakKeyDictionary()
+_Caches = WeakKeyDictionary[sa.Engine, LRUCache[Hashable, "_Entry"]]
+# Detection can read hundreds of runs, whose values must not push out those of the projects.
+_of_projects, _of_runs = _Caches(), _Caches()
 
 _PROJECT = sa.select(projects.c.id).where(projects.c.name == sa.bindparam("project")).scalar_subquery()
 _SEEN = sa.select(sa.func.max(branch_tips.c.seen_at)).where(branch_tips.c.project_id == _PROJECT)
@@ -43,21 +45,21 @@ def cached(
     Writes by other processes are seen at once. Callers share the value, so they must not modify it.
     """
     state = *connection.execute(_STATE, {"project": project}).one(), also
-    return _get_or_compute(connection, (project, what), state, compute)
+    return _get_or_compute(_of_projects, connection, (project, what), state, compute)
 
 
 def cached_for_run(
     connection: sa.Connection, run_id: UUID, what: Hashable, compute: Callable[[], Value]
 ) -> Value:
     """Caches a value that depends on one run. A run never changes, so the value never goes stale."""
-    return _get_or_compute(connection, (run_id, what), run_id, compute)
+    return _get_or_compute(_of_runs, connection, (run_id, what), run_id, compute)
 
 
 def _get_or_compute(
-    connection: sa.Connection, key: Hashable, state: object, compute: Callable[[], Value]
+    caches: _Caches, connection: sa.Connection, key: Hashable, state: object, compute: Callable[[], Value]
 ) -> Value:
     with _lock:
-        entry = _caches.setdefault(connection.engine, LRUCache(_MAX_ENTRIES)).setdefault(key, _Entry())
+        entry = caches.setdefault(connection.engine, LRUCache(_MAX_ENTRIES)).setdefault(key, _Entry())
     with entry.lock:
         if entry.state != state:
             entry.value, entry.state = compute(), state
