@@ -7,6 +7,7 @@ The two servers and the baselines are timed alternately, so that a busy machine 
 """
 
 import argparse
+import gc
 import gzip
 import os
 import subprocess
@@ -86,6 +87,15 @@ def timed(call, *arguments, **options):
     return time.perf_counter() - started
 
 
+@contextmanager
+def own_pauses():
+    """Yields a list whose sum is the time that this script has spent on collecting its own garbage."""
+    marks = []
+    gc.callbacks.append(lambda phase, _: marks.append(time.perf_counter() * (1 if phase == "stop" else -1)))
+    yield marks
+    gc.callbacks.pop()
+
+
 def in_turns(sites, rounds, step):
     """Runs ``step`` on the sites alternately, and collects each of its times into a list for each site."""
     taken = [[step(site, number) for site in sites] for number in range(rounds)]
@@ -130,14 +140,17 @@ def measure_changes(sites):
 def measure_reads(sites):
     def step(site, number):
         series_id = 1 + number * 37 % site.series
-        reads = timed(site.read_series, series_id), timed(site.baseline.read, series_id)
+        with own_pauses() as pauses:
+            read = timed(site.read_series, series_id)
+        reads = read, read - sum(pauses), timed(site.baseline.read, series_id)
         return *reads, timed(site.get, "/"), timed(site.list_changes)
 
-    ours, bare, front, listing = zip(*in_turns(sites, READS, step), strict=True)
+    ours, unpaused, bare, front, listing = zip(*in_turns(sites, READS, step), strict=True)
     yield "the front page, p95 ms", [*map(p95_ms, front)]
     yield "  median ms", [1000 * median(each) for each in front]
     yield "the list of changes, p95 ms", [*map(p95_ms, listing)]
     yield "a series, p95 ms", [*map(p95_ms, ours)]
+    yield "  less this script's garbage collection", [*map(p95_ms, unpaused)]
     yield "  median ms", [1000 * median(each) for each in ours]
     yield "  times the baseline", [median(one) / median(other) for one, other in zip(ours, bare, strict=True)]
 
