@@ -1,6 +1,7 @@
 """What a server caches between requests never hides a later write, its own or another process's."""
 
 from functools import partial
+from uuid import UUID
 
 import httpx
 import pytest
@@ -12,6 +13,7 @@ from warpwatch.client.in_process import InProcessTransport
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.store.db import cache
+from warpwatch.store.db.cache import cached, cached_for_run
 from warpwatch.store.db.engine import Database
 from warpwatch.store.runs.ingest import store_run
 from warpwatch.web.pages import overview
@@ -56,3 +58,11 @@ def test_a_full_cache_drops_the_value_that_was_used_least_recently(database, mon
         for key in "abacab":
             cache.cached(connection, "kernels", key, partial(computed.append, key))
     assert computed == ["a", "b", "c", "b"]
+
+
+def test_the_values_of_many_runs_push_out_none_of_a_project(database):
+    with database.read() as connection:
+        first = cached(connection, "kernels", "order", object)
+        for number in range(1000):
+            cached_for_run(connection, UUID(int=number), "costs", object)
+        assert cached(connection, "kernels", "order", object) is first
