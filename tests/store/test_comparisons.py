@@ -7,6 +7,7 @@ from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.store.comparisons import compare_stored
 from warpwatch.store.runs.ingest import store_run
+from warpwatch.store.series.result_rows import load_cost_column
 
 
 def varied_result(generate, chance, number):
@@ -40,3 +41,20 @@ def test_stored_runs_compare_as_their_documents_do_and_the_answer_is_valid(datab
     text = stored.model_dump_json(warnings="error")
     validated = Comparison.model_validate_json(text)
     assert (validated, validated.model_dump_json()) == (stored, text)
+
+
+def test_a_runs_costs_are_its_times_and_the_reciprocals_of_its_rates(database, generate):
+    timed, failed = (
+        generate.result(500.0),
+        generate.result(provider="a", status="error", message="It failed."),
+    )
+    rate = generate.result(provider="b", samples_ns=[], value=4.0, unit="GB/s")
+    size = generate.result(provider="c", samples_ns=[], value=8.0, unit="MB")
+    for results, costs in (
+        ([failed], []),
+        ([timed, failed], [[500, 1]]),
+        ([timed, failed, rate, size], [[0.25, 1], [8, 0], [500, 1]]),
+    ):
+        store_run(database, run := generate.run(*results))
+        with database.read() as connection:
+            assert sorted(load_cost_column(connection, run.id)[:, 1:].tolist()) == costs

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
@@ -40,6 +40,8 @@ class ResultRow(NamedTuple):
 LEVEL_FIELDS = slice(ResultRow._fields.index("max_error"), ResultRow._fields.index("precision"))
 
 _ROWS = sa.select(results.c.run_id, *results.c[ResultRow._fields[1:]])
+_OK_IN_RUN = runs.c.uuid == sa.bindparam("run"), results.c.run_id == runs.c.id, results.c.status == "ok"
+_TIMES = sa.select(*results.c["series_id", "time_ns"]).where(*_OK_IN_RUN)
 # This takes half as long as calling the class, and a long history has millions of rows.
 _as_row = partial(tuple.__new__, ResultRow)
 
@@ -89,8 +91,10 @@ def load_cost_column(connection: sa.Connection, run_id: UUID) -> Floats:
 
 
 def _costs(connection: sa.Connection, run_id: UUID) -> Floats:
-    query = _ROWS.join_from(results, runs).where(runs.c.uuid == run_id, results.c.status == "ok")
-    rows = map(_as_row, plain_rows(connection, query))
-    return np.array([(row.series_id, cost(row), is_speed(row)) for row in rows], dtype=np.float64).reshape(
-        -1, 3
-    )
+    # A time is its own cost. Nearly every result has one, and two columns are read much faster than all.
+    figures = list(chain.from_iterable(plain_rows(connection, _TIMES, run=run_id)))
+    if all(figures):
+        times = np.array(figures, dtype=np.float64).reshape(-1, 2)
+        return np.column_stack([times, np.ones(len(times))])
+    rows = map(_as_row, plain_rows(connection, _ROWS.where(*_OK_IN_RUN), run=run_id))
+    return np.array([(row.series_id, cost(row), is_speed(row)) for row in rows], dtype=np.float64)
