@@ -10,6 +10,7 @@ import gc
 import os
 import runpy
 import sys
+import time
 
 # transformers imports these if they are installed. That takes seconds, and the model uses none of them.
 UNUSED = ("accelerate", "fla", "peft", "scipy", "sklearn", "timm", "torchaudio", "torchvision")
@@ -37,6 +38,8 @@ gc.freeze()
 gc.enable()
 if "TURN" in os.environ:
     fcntl.flock(os.open(os.environ["TURN"], os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+    # The driver frees the last script's context a moment after its lock, which would count as contention.
+    time.sleep(0.3)
 if sys.argv[0] == "pytest":
     runpy.run_module("pytest", run_name="__main__")
 else:

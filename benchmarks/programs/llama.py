@@ -93,7 +93,7 @@ def main():
     step = (decoding if options.mode == "decode" else training)(model, rounds, options.change)
     # Several steps run between two readings of the clock, so that the host may run ahead as it usually does.
     batch, times_ms = 40 if options.mode == "decode" else 4, []
-    for _ in range(7):
+    for _ in range(7 if options.mode == "decode" else 20):
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(batch):

@@ -93,6 +93,12 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc aski
   complete = giving;
   return getenv("CUDA_FAKE_REFUSES") ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : 0;
 }
+CUptiResult cuptiGetVersion(uint32_t *version) { return !(*version = getenv("CUDA_FAKE_OLD") ? 23 : 24); }
+CUptiResult cuptiFinalize(void) {
+  request = NULL;
+  return correlation = ranges = 0;
+}
+int fake_is_attached(void) { return request != NULL; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return !(enabled[kind] = 1); }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return enabled[kind] = 0; }
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {

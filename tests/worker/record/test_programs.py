@@ -154,6 +154,33 @@ for step in range(6):
     assert any(note.startswith("Only the last 262,1") for note in run.notes)
 
 
+DETACHING = """
+import os, threading
+from unittest.mock import Mock
+from warpwatch.recorder import tracer
+torch = sys.modules["torch"] = Mock(**{"cuda.device_count.return_value": 1})
+for step in range(8):
+    for name, time_us in (("first", 100), ("second", 30)):
+        with nvtx(name):
+            launch(f"{name}_kernel", time_us)
+        if step == 7 and name == "second":
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        with tracer.paused():
+            tracer.detach()
+            is_unsafe = threading.active_count() > 1 or "CUDA_FAKE_OLD" in os.environ
+            assert driver.fake_is_attached() == is_unsafe
+            launch("timed", 5)
+"""
+
+
+@pytest.mark.parametrize("variables", [[], ["CUDA_FAKE_OLD=1"]])
+def test_cupti_leaves_the_driver_during_a_timing_call_where_that_is_safe(record, variables):
+    status, run, said = record(DETACHING, "env", *variables, "python", "train.py")
+    assert status == 0, said
+    kernels = {each.benchmark: each.samples_ns for each in run.results if each.step.part == "kernel"}
+    assert kernels == {"first_kernel": [100_000] * 8, "second_kernel": [30_000] * 8}
+
+
 PROFILER = """
 import sys
 if sys.argv[1] != "--query-metrics":

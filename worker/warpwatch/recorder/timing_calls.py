@@ -23,7 +23,7 @@ from warpwatch.recorder import case_names, journal, tracer, triton_kernels
 from warpwatch.recorder.own_profilers import give_way
 
 MOST_SAMPLES = 200
-# After the timing, the function is called again to learn its kernels, and then its time on the host.
+# After the timing, the function is called again to learn its time on the host, and then its kernels.
 TRACED_CALLS, HOST_CALLS, BUDGET_NS = 5, 20, 20e6
 _numbers = itertools.count()
 _is_timing = False
@@ -184,12 +184,18 @@ def _recording(case: _Case) -> Iterator[None]:
     }
     try:
         with _timing():
+            tracer.detach()
             yield
+            entry["end_ns"] = time.time_ns()
+            if case.call and case.samples_ns and tracer.uses_cuda() and not journal.settings()["counting"]:
+                # The program did not ask for these calls, so it must not fail because of one.
+                with contextlib.suppress(Exception), triton_kernels.collecting(None):
+                    entry["host_ns"] = _host_ns(case.call, case)
     except Exception as error:
         entry["error"] = f"{type(error).__name__}: {error}"
         raise
     finally:
-        entry["end_ns"] = time.time_ns()
+        entry["end_ns"] = entry["end_ns"] or time.time_ns()
         entry["samples_ns"] = _thinned(case.samples_ns)
         if case.call and case.samples_ns:
             with _timing(traced=True):
@@ -210,17 +216,13 @@ def _call_again(call: Callable[[], object], case: _Case, entry: journal.CaseEntr
     with contextlib.suppress(Exception):
         if journal.settings()["counting"]:
             _count(call, case, entry["nvtx_range"])
-        elif tracer.uses_cuda():
-            if tracer.is_tracing():
-                _trace_calls(call, case, entry)
-            with tracer.paused(), triton_kernels.collecting(None):
-                entry["host_ns"] = _host_ns(call, case)
+        elif tracer.uses_cuda() and tracer.is_tracing():
+            _trace_calls(call, case, entry)
 
 
 def _repeats(case: _Case, most: int) -> range:
     """Ranks that communicate must make the same number of calls, whatever each of them measured."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    if tracer.is_distributed():
         return range(2)
     return range(max(min(most, int(BUDGET_NS / median(case.samples_ns))), 1))
 

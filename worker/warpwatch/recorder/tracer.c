@@ -22,7 +22,7 @@
 #include <unistd.h>
 
 enum { MEMCPY = 1, MEMSET = 2, DRIVER_API = 4, RUNTIME_API = 5, KERNEL = 10, MARKER = 12, PEER_MEMCPY = 22 };
-enum { DRIVER_DOMAIN = 1, RUNTIME_DOMAIN = 2, MARKER_START = 2, MARKER_END = 4, FLUSH_FORCED = 1 };
+enum { DRIVER_DOMAIN = 1, RUNTIME_DOMAIN = 2, MARKER_START = 2, MARKER_END = 4, FLUSH_FORCED = 1, CUPTI_12_6 = 24 };
 
 typedef struct {
   uint32_t kind;
@@ -68,7 +68,9 @@ static Trace *trace;
 static FILE *names;
 static void *cupti;
 static pid_t owner;
-static int is_paused, is_stopped, has_devices;
+static int is_paused, is_detached, is_stopped, has_devices;
+// CUPTI may count its ids anew after it was detached, so later ids are moved past the earlier ones.
+static uint32_t id_offset, highest_id;
 // The first lock orders the calls to CUPTI. The second guards the files, which CUPTI's own thread writes too.
 static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER, writing = PTHREAD_MUTEX_INITIALIZER;
 static char *(*demangle)(const char *, char *, size_t *, int *);
@@ -157,6 +159,7 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t 
     Record record = record_of(activity);
     // Work that had not ended when its buffer was taken has no times.
     if (record.start && record.end >= record.start) {
+      if ((record.id += id_offset) > highest_id) highest_id = record.id;
       trace->ring[trace->written % CAPACITY] = record;
       trace->written++;
     }
@@ -219,14 +222,14 @@ static void describe_devices(void) {
   has_devices = 1;
 }
 
-static int is_attached(void) { return trace && !trace->error && !is_stopped; }
+static int is_attached(void) { return trace && !trace->error && !is_detached && !is_stopped; }
 
 // A process that is killed loses only what happened since the last flush.
 static void *flush_regularly(void *unused) {
   for (int tick = 1;; tick++) {
     usleep(100000);
     pthread_mutex_lock(&control);
-    int goes_on = is_attached();
+    int goes_on = !trace->error && !is_stopped;
     if (goes_on) describe_devices();
     if (goes_on && !is_paused && tick % 5 == 0) CALL(cupti, "cuptiActivityFlushAll", 0);
     pthread_mutex_unlock(&control);
@@ -237,8 +240,27 @@ static void *flush_regularly(void *unused) {
 void warpwatch_pause(int paused) {
   if (owner && owner != getpid()) return;
   pthread_mutex_lock(&control);
+  if (is_detached && !paused && !is_stopped) {
+    trace->error = CALL(cupti, "cuptiActivityRegisterCallbacks", give_buffer, take_buffer);
+    is_detached = 0;
+  }
   if (is_attached() && paused != is_paused) set_tracing(!paused);
   is_paused = paused;
+  pthread_mutex_unlock(&control);
+}
+
+// Even a paused CUPTI slows each call of the driver. This takes it out of the driver until the pause ends.
+// The GPU must be idle, and no other thread may call CUDA. Before CUDA 12.6, this breaks CUDA graphs.
+void warpwatch_detach(void) {
+  uint32_t version = 0;
+  if (owner != getpid()) return;
+  pthread_mutex_lock(&control);
+  if (is_attached() && is_paused && !CALL(cupti, "cuptiGetVersion", &version) && version >= CUPTI_12_6) {
+    describe_devices();
+    CALL(cupti, "cuptiActivityFlushAll", FLUSH_FORCED);
+    is_detached = !CALL(cupti, "cuptiFinalize", 0);
+    id_offset = highest_id;
+  }
   pthread_mutex_unlock(&control);
 }
 

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Iterator
 
 _LIBRARY = os.environ.get("WARPWATCH_TRACER")
@@ -38,6 +39,21 @@ def paused() -> Iterator[None]:
     finally:
         _pauses -= 1
         _call("warpwatch_pause", _pauses > 0)
+
+
+def is_distributed() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def detach() -> None:
+    """Takes CUPTI out of the driver for the rest of a pause, unless another thread might be calling CUDA."""
+    if is_tracing() and uses_cuda() and threading.active_count() == 1 and not is_distributed():
+        cuda = sys.modules["torch"].cuda
+        with contextlib.suppress(RuntimeError):
+            for device in filter(sys.modules["torch"]._C._cuda_hasPrimaryContext, range(cuda.device_count())):
+                cuda.synchronize(device)
+            _call("warpwatch_detach")
 
 
 def stop() -> None:
