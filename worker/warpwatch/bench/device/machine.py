@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import triton
 
-from warpwatch.bench.device.accelerator import is_nvidia, runtime
+from warpwatch.bench.device.accelerator import is_nvidia, runtime, spin
 from warpwatch.bench.device.nvml import Sensors
 
 # Other makers' cards have caches beyond the L2 that torch reports. This covers AMD's, the largest.
@@ -99,11 +99,23 @@ def _use_blocking_stream(device: torch.device) -> None:
     with their inputs and slip past the events. Here they are right, and a capture of them fails aloud.
     """
     torch.empty(1, device=device)
-    torch.cuda.synchronize()
+    _put_to_use()
     handle = ctypes.c_void_p()
     if status := ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(handle), 0):
         raise NoGpu(f"the driver could not create a stream (CUDA error {status})")
     torch.cuda.set_stream(torch.cuda.ExternalStream(handle.value, device=device))
+    _put_to_use()
+
+
+def _put_to_use() -> None:
+    """Once two streams have each launched a few kernels, every kernel in a graph takes about 0.2 us longer.
+
+    That lasts until the process ends. Bringing it about at the start keeps a case's time from depending on
+    the streams that earlier cases, or the caller of ``measure``, happened to use.
+    """
+    for _ in range(32):
+        spin(1)
+    torch.cuda.synchronize()
 
 
 def _why_no_gpu() -> str:
