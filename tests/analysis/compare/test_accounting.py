@@ -1,5 +1,7 @@
 """A comparison accounts for the whole change of a step. The changes are planted in real traces."""
 
+import functools
+
 import pytest
 from traces import FILES, Trace
 
@@ -12,8 +14,13 @@ pytestmark = pytest.mark.slow
 WITH_AND_WITHOUT_SHAPES = pytest.mark.parametrize("absent", [(), ("cpu_op",)])
 
 
+@functools.cache
+def base_run(*absent):
+    return Trace().without(*absent).run()
+
+
 def compared(head, *absent):
-    comparison = compare_runs([Trace().without(*absent).run()], [head.without(*absent).run()])
+    comparison = compare_runs([base_run(*absent)], [head.without(*absent).run()])
     [account] = comparison.steps
     for changes in (account.changes, largest_changes(account, 2)):
         assert sum(each.change_ns for each in changes) == pytest.approx(
