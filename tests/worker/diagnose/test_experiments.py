@@ -76,7 +76,7 @@ def diagnose(generate, tmp_path):
 
     def run(time_of, base=None, head=None, stop=None):
         parts = Request("kernels"), Project(), Interpreter("default", "python3"), None, tmp_path
-        side = Generated(*parts, stop or threading.Event(), generate=generate, time_of=time_of)
+        side = Generated(*parts, stop or threading.Event(), built_in=None, generate=generate, time_of=time_of)
         sides = {"base": replace(side, **base or {}), "head": replace(side, **head or {})}
         found = Procedure(sides, lambda title: nullcontext(Silent()), None, 3).diagnose().diagnosis
         return found, {each.name: each for case in found.cases for each in case.experiments}
