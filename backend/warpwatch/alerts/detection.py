@@ -1,5 +1,6 @@
 """Keeps each project's stored changes and series' states up to date with its runs."""
 
+import gc
 import threading
 from collections import defaultdict
 
@@ -28,6 +29,8 @@ def catch_up(database: Database, config: Config, project: str | None = None) -> 
         with _scan_lock:
             while not _scan_project(database, config, name):
                 pass
+            # A scan's caches form cycles of few but large objects, which could wait long for a collection.
+            gc.collect(1)
 
 
 def _scan_project(database: Database, config: Config, name: str) -> bool:

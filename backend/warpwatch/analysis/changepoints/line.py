@@ -67,7 +67,11 @@ class Line:
         )
         self._clear = {shift for shift in self._shifts if any(_covers(shift, step) for step in clear)}
         self._orders = [each.order for each in self._timed]
-        self._evidence = Evidence(self._values, self._orders, rules.others, self._differs)
+
+    @property
+    def _evidence(self) -> Evidence:
+        """Keeping it would form a cycle, and leave every history that was read to the garbage collector."""
+        return Evidence(self._values, self._orders, self._rules.others, self._differs)
 
     @cached_property
     def changes(self) -> list[DetectedChange]:
