@@ -11,8 +11,9 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from warpwatch.analysis.findings import explain
-from warpwatch.formats import Options, read_bytes
+from warpwatch.analysis.findings.explain import explain
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes
 from warpwatch.schema.errors import WarpwatchError
 
 BAD_VALUES = [

@@ -11,7 +11,9 @@ import math
 import sys
 from pathlib import Path
 
-from warpwatch.formats import FormatError, Options, read_path
+from warpwatch.formats.base.errors import FormatError
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_path
 
 
 def missing_figures(file, expected):

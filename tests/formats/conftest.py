@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from warpwatch.formats import FormatError, Options, read_bytes, read_path
+from warpwatch.formats.base.errors import FormatError
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes, read_path
 
 FILES = Path(__file__).with_name("files")
 IMPORTED_AT = datetime(2026, 4, 1, tzinfo=UTC)

@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
-from warpwatch.formats import FormatError, Options, read_path
+from warpwatch.formats.base.errors import FormatError
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_path
 from warpwatch.formats.summary import kernel_shares
 
 

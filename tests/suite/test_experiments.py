@@ -2,7 +2,7 @@
 
 import pytest
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.kernels.ir_diff import diff_results
 from warpwatch.bench.collect.discover import benchmark_files
 from warpwatch.formats.ncu.binary_report import find_ncu

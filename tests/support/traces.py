@@ -8,7 +8,8 @@ import gzip
 import json
 from pathlib import Path
 
-from warpwatch.formats import Options, read_bytes
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes
 
 FILES = Path(__file__).parents[1] / "formats" / "traces"
 ON_GPU = ("kernel", "gpu_memcpy", "gpu_memset")

@@ -18,8 +18,8 @@ from warpwatch.formats.base.table import Table, TableRow
 from warpwatch.formats.base.truncation import check_shares
 from warpwatch.formats.tables.totals import summary_word
 from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
-from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import Scalar, storable_text
 from warpwatch.units import table as units
 

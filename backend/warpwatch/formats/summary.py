@@ -7,14 +7,10 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from warpwatch import formats
-from warpwatch.formats.ambiguity import AmbiguousFileError, Remedy
-from warpwatch.formats.base.errors import FormatError
-from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.report import TableReport
 from warpwatch.schema.profiles import PROFILERS, total_of
 from warpwatch.schema.run import Result, Run
-from warpwatch.schema.values import params_label, storable_text
+from warpwatch.schema.values import params_label
 from warpwatch.units import formatting
 
 MOST_ROWS = 12
@@ -67,26 +63,6 @@ class PreviewRow(BaseModel):
     case: str
     provider: str
     figure: str
-
-
-class ImportPreview(BaseModel):
-    problem: Annotated[str | None, Field(description="Why the file would be refused.")] = None
-    remedies: Annotated[list[Remedy], Field(description="The ways to settle an ambiguous file.")] = []
-    table: TableReport
-    items: list[Imported] = []
-    results: Annotated[list[PreviewRow], Field(description="The first few, of the first run.")] = []
-
-
-def preview(name: str, data: bytes, options: Options) -> ImportPreview:
-    report = TableReport()
-    try:
-        runs = formats.read_bytes(name, data, options, report)
-    except AmbiguousFileError as error:
-        return ImportPreview(problem=storable_text(error.problem), remedies=error.remedies, table=report)
-    except FormatError as error:
-        return ImportPreview(problem=storable_text(str(error)), table=report)
-    items = [describe(run, created=False) for run in runs]
-    return ImportPreview(table=report, items=items, results=first_results(runs[0]))
 
 
 def first_results(run: Run) -> list[PreviewRow]:

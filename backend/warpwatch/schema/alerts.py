@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 
 from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.api import SeriesName
-from warpwatch.schema.run import Document
-from warpwatch.schema.values import Text
+from warpwatch.schema.values import Document, Text
 
 # Worst first.
 RegressionKind = Literal[

@@ -7,8 +7,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from warpwatch.schema.run import Document
-from warpwatch.schema.values import FULL_SHA, Count, Name, Params, Sha, Text
+from warpwatch.schema.values import FULL_SHA, Count, Document, Name, Params, Sha, Text
 
 Kind = Literal["pull_request", "merge", "schedule", "backfill"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]

@@ -8,12 +8,13 @@ from statistics import fmean, median
 from typing import Annotated, Literal, Self
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from warpwatch.schema.kernel import Kernel, SourceLine
 from warpwatch.schema.values import (
     Amount,
     Count,
-    Listing,
+    Document,
     Moment,
     Name,
     Number,
@@ -32,19 +33,6 @@ Flag = Literal[
     "unchecked", "unsettled", "throttled", "contended", "above_bandwidth", "other_dtype", "out_of_bounds"
 ]
 Precision = Literal["tf32", "fp8"]
-Limit = Literal["registers", "shared_memory", "threads", "blocks"]
-InstructionKind = Literal[
-    "global_loads",
-    "global_stores",
-    "async_copies",
-    "shared_loads",
-    "shared_stores",
-    "local_accesses",
-    "atomics",
-    "barriers",
-    "mma",
-    "other",
-]
 
 FAILURES: tuple[Status, ...] = ("wrong", "out_of_resources", "error", "timeout")
 # The provider of a failure that came before any was named.
@@ -52,12 +40,6 @@ EVERY_PROVIDER = "all"
 MOST_INVALID_ACCESSES = 64
 # How far ahead of the server a date may lie. A time that was written without its zone can be 14 hours off.
 CLOCK_SKEW = timedelta(days=1)
-
-
-class Document(BaseModel):
-    """An unknown field is refused: a misspelt one would otherwise be lost in silence."""
-
-    model_config = ConfigDict(extra="forbid", serialize_by_alias=True)
 
 
 class Commit(Document):
@@ -95,91 +77,6 @@ class Machine(Document):
 class Ceilings(Document):
     copy_gbps: Positive | None = None
     matmul_tflops: Positive | None = None
-
-
-class Occupancy(Document):
-    """What one SM can hold of a kernel, in theory. The achieved figure is a counter."""
-
-    blocks_per_sm: Count
-    percent: Amount
-    limit: Limit
-
-
-class Location(BaseModel):
-    """A line of a kernel's source."""
-
-    file: str
-    line: int
-    text: str
-    in_base: Annotated[bool, Field(description="Whether it is a line of a comparison's base.")] = False
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" + " of the base" * self.in_base
-
-
-class LineCounters(Document):
-    """What Nsight Compute counted for one line of source, in all of a kernel's launches."""
-
-    executed: Annotated[
-        dict[InstructionKind, Count], Field(description="Instructions, once for each warp.")
-    ] = {}
-    stalls: Annotated[
-        dict[Name, Count], Field(max_length=64, description="Samples of warps at this line, by their state.")
-    ] = {}
-    excess_sectors: Annotated[Count, Field(description="Of global memory, beyond what the bytes need.")] = 0
-    bank_conflicts: Annotated[Count, Field(description="The excess wavefronts of shared memory.")] = 0
-
-    @property
-    def samples(self) -> int:
-        return sum(self.stalls.values())
-
-
-class SourceLine(Document):
-    """A line of a kernel's source."""
-
-    file: Text
-    line: Count
-    text: Listing
-    instructions: Annotated[
-        dict[InstructionKind, Count], Field(description="As they stand in the binary, and not as they run.")
-    ] = {}
-    counters: LineCounters | None = None
-
-    @property
-    def size(self) -> int:
-        return sum(self.instructions.values())
-
-    def location(self, *, in_base: bool = False) -> Location:
-        return Location(file=self.file, line=self.line, text=self.text.strip(), in_base=in_base)
-
-
-class Kernel(Document):
-    """The launches of one kernel on one grid, in one call of a provider."""
-
-    name: Annotated[Text, Field(min_length=1)]
-    launches: Count | None = None
-    time_ns: Annotated[Amount | None, Field(description="Of all those launches, under a tracer.")] = None
-    grid: Annotated[list[Count], Field(max_length=3)] | None = None
-    registers: Count | None = None
-    spill_bytes: Annotated[Count | None, Field(description="Local memory a thread.")] = None
-    shared_bytes: Count | None = None
-    warps: Count | None = None
-    stages: Count | None = None
-    ctas: Annotated[Count | None, Field(description="Blocks in a cluster.")] = None
-    autotune: Annotated[Params | None, Field(description="The configuration that an autotuner chose.")] = None
-    constants: Annotated[Params | None, Field(description="Its constexpr arguments, and maxnreg.")] = None
-    occupancy: Occupancy | None = None
-    compile_ns: Amount | None = None
-    binary_hash: Name | None = None
-    code: Annotated[
-        dict[Name, Listing], Field(max_length=8, description="By language: ttgir, ptx, sass.")
-    ] = Field(default_factory=dict)
-    source: Annotated[list[SourceLine], Field(max_length=100_000)] = Field(default_factory=list)
-    counters: Annotated[dict[Name, Number], Field(max_length=10_000)] = Field(default_factory=dict)
-    traffic_as_timed: Annotated[
-        bool | None,
-        Field(description="True if DRAM's bytes were counted with L2 as the timed call finds it."),
-    ] = None
 
 
 class Clocks(Document):

@@ -7,7 +7,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 LARGEST_INTEGER = 2**63 - 1
 LONGEST_NAME = 256
@@ -97,3 +106,9 @@ def params_key(params: Mapping[str, Scalar]) -> str:
 def params_label(params: Mapping[str, Scalar]) -> str:
     """Params as people read them, and as ``-k`` selects them: ``M=4096 N=1024``."""
     return " ".join(f"{axis}={value}" for axis, value in params.items())
+
+
+class Document(BaseModel):
+    """An unknown field is refused: a misspelt one would otherwise be lost in silence."""
+
+    model_config = ConfigDict(extra="forbid", serialize_by_alias=True)

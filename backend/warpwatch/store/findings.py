@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.schema.answers.findings import Explanation
 from warpwatch.schema.run import Run
 from warpwatch.store.db.tables import LARGEST_ID

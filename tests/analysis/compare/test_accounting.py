@@ -8,7 +8,8 @@ from traces import FILES, Trace
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.analysis.compare.report.phrases import largest_changes
-from warpwatch.formats import Options, read_bytes
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes
 
 pytestmark = pytest.mark.slow
 WITH_AND_WITHOUT_SHAPES = pytest.mark.parametrize("absent", [(), ("cpu_op",)])

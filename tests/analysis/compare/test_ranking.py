@@ -10,7 +10,8 @@ from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.measurement import readings_of
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.cli.example import recorded_runs
-from warpwatch.formats import Options, read_bytes
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes
 
 KERNEL = {
     "name": "norm",

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.kernels.roofline import roofline
 from warpwatch.cli.example import recorded_runs
-from warpwatch.formats import Options, read_path
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_path
 from warpwatch.formats.ncu.rule_text import rule_counters
 from warpwatch.worker.measure.extra.ncu import COUNTERS, SECTORS
 

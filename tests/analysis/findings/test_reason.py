@@ -2,7 +2,7 @@
 
 import pytest
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.findings.reason import reason_for
 from warpwatch.cli.example import recorded_runs
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.formats.ncu.rule_text import rule_counters
 from warpwatch.schema.answers.findings import Code
 from warpwatch.worker.measure.extra.ncu import COUNTERS

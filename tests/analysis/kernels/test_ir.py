@@ -9,7 +9,8 @@ import pytest
 from warpwatch.analysis.kernels.ir_diff import MOST_LINES, diff_listings, diff_results
 from warpwatch.analysis.kernels.ir_summary import summarise, widths
 from warpwatch.cli.example import recorded_runs
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 
 
 def kernel(name="k", **code):

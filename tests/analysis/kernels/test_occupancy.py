@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from warpwatch.analysis.kernels.occupancy import LIMITS, occupancy, occupancy_detail, step_in_words
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 
 KIB = 1024
 

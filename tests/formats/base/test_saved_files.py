@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from warpwatch.formats import FormatError
 from warpwatch.formats.base import archives
+from warpwatch.formats.base.errors import FormatError
 from warpwatch.schema.run import Run
 
 FILES = sorted(

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from warpwatch.formats import TableReport, read_bytes
+from warpwatch.formats.base.report import TableReport
+from warpwatch.formats.detect import read_bytes
 
 
 def entry(commit, *benches, tool="customSmallerIsBetter", day=1):

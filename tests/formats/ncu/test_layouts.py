@@ -5,7 +5,9 @@ import os
 
 import pytest
 
-from warpwatch.formats import FormatError, Options, read_bytes, read_path
+from warpwatch.formats.base.errors import FormatError
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes, read_path
 from warpwatch.formats.ncu import binary_report
 
 LONG = '"ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 
 PAGE = lzma.decompress((Path(__file__).with_name("ncu_source.csv.xz")).read_bytes()).decode()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from warpwatch.formats import Options
+from warpwatch.formats.base.options import Options
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.units.table import in_label
 

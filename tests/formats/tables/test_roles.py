@@ -7,7 +7,9 @@ from itertools import product
 
 import pytest
 
-from warpwatch.formats import FormatError, TableReport, read_bytes
+from warpwatch.formats.base.errors import FormatError
+from warpwatch.formats.base.report import TableReport
+from warpwatch.formats.detect import read_bytes
 from warpwatch.schema.values import params_label
 
 

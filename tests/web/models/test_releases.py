@@ -5,7 +5,8 @@ import re
 import pytest
 from surfaces import text_of
 
-from warpwatch.formats import Options, read_bytes
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.detect import read_bytes
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

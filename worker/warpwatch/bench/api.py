@@ -15,7 +15,7 @@ UPSTREAM = "grad"
 
 
 class Skip(Exception):
-    """Raised with a reason by a benchmark, or by one provider, that this card or release cannot run."""
+    """Raised with a reason by a benchmark, or by one provider, that this GPU or release cannot run."""
 
 
 def require(module: str) -> Any:

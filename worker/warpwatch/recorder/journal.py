@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 Scalar = bool | int | float | str | None
 
 
-class Settings(TypedDict):
+class RecorderSettings(TypedDict):
     """The worker passes these in WARPWATCH_RECORDER, as JSON."""
 
     packages: list[str]
@@ -70,8 +70,8 @@ class ProfilerEntry(TypedDict):
 Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry
 
 
-def settings() -> Settings:
-    given: Settings = json.loads(_SETTINGS)
+def settings() -> RecorderSettings:
+    given: RecorderSettings = json.loads(_SETTINGS)
     return given
 
 

@@ -46,7 +46,7 @@ def matmul_with(*operands: torch.Tensor, ctas: int = 1, **choice: Any) -> torch.
     if "band" in choice:
         return gluon_with(*operands, ctas=ctas, **choice)
     if architecture() < 80:
-        raise Skip("it needs the bf16 tensor cores of an NVIDIA card from Ampere on")
+        raise Skip("it needs the bf16 tensor cores of an NVIDIA GPU from Ampere on")
     if "splits" in choice:
         return fused.matmul(*operands, arch=architecture(), **choice)
     return portable.matmul(*operands, arch=architecture(), **choice)
@@ -109,7 +109,7 @@ def sizes(device: torch.device) -> list[dict[str, int]]:
 def mxfp8_matmul(size: int, device: torch.device) -> Case:
     """A @ B.T of square mxfp8 matrices, to bf16. The time includes dequantising both operands.
 
-    Except on Hopper, 1cta and 2cta are kernels that their authors have never run on the card itself.
+    Except on Hopper, 1cta and 2cta are kernels that their authors have never run on the GPU itself.
     """
     providers = {"1cta": partial(matmul, ctas=1), "2cta": partial(matmul, ctas=2)}
     return matmul_case(size, size, size, device, **providers)

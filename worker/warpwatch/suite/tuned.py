@@ -29,7 +29,7 @@ def tuned(kernel: str, size: int, **kind: int) -> Choice:
 
 
 def fit_to(choice: Choice, target: Any) -> Choice:
-    """Leaves out what a card lacks.
+    """Leaves out what a GPU lacks.
 
     AMD's warps can be 64 wide, and its compiler has no maxnreg. The bulk prefetch came with Hopper.
     """

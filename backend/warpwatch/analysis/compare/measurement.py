@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Self
 
-from warpwatch.schema.run import Flag, Result, Run, SourceLine, Status
+from warpwatch.schema.kernel import SourceLine
+from warpwatch.schema.run import Flag, Result, Run, Status
 from warpwatch.schema.values import Scalar, params_key
 from warpwatch.units.table import dimension_of
 

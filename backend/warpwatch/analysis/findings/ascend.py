@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from warpwatch.analysis.findings.cost import ATTAINABLE, Fault, share_beyond_launch
 from warpwatch.analysis.findings.profile import counted, kernel_time_ns
 from warpwatch.schema.answers.findings import Bound
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 from warpwatch.units.formatting import duration, listed
 
 # The most cores that a chip has. Smaller chips have 40 and 20.

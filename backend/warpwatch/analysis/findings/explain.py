@@ -12,7 +12,8 @@ from warpwatch.analysis.findings.resources import SATURATED, resource_faults
 from warpwatch.analysis.kernels.occupancy import occupancy_detail
 from warpwatch.analysis.kernels.stalls import samples_of, shares_by_reason
 from warpwatch.schema.answers.findings import Bound, Explanation, Finding
-from warpwatch.schema.run import Kernel, Result, Run
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result, Run
 
 
 def explain(run: Run, results: Iterable[tuple[int, Result]] | None = None) -> list[Explanation]:

@@ -7,7 +7,7 @@ from warpwatch.analysis.findings.global_memory import COALESCE
 from warpwatch.analysis.findings.resources import HOLD_LESS, SPREAD_OVER_BANKS
 from warpwatch.analysis.kernels.source import SPILL_SHARE, Amount, as_run, executed, in_binary, line_with
 from warpwatch.schema.answers.findings import Code
-from warpwatch.schema.run import InstructionKind, Location, SourceLine
+from warpwatch.schema.kernel import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import compact
 
 # The instructions behind a fault, and the share of them in the binary that one line must hold to be named.

@@ -9,8 +9,9 @@ from functools import cached_property
 
 from warpwatch.analysis.kernels.ir_summary import widths
 from warpwatch.analysis.kernels.roofline import ceilings_for
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import DURATION
-from warpwatch.schema.run import Kernel, Result, Run
+from warpwatch.schema.run import Result, Run
 
 SECTOR_BYTES = 32
 # The fewest and the most SMs of an architecture's common GPUs, for a file that does not name the GPU.

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from warpwatch.analysis.kernels.ir_summary import summarise, summary_changes
 from warpwatch.analysis.kernels.source import executed, line_changes, time_shares
 from warpwatch.schema.answers.findings import CodeDiff, DiffLine, KernelDiff, ListingDiff, SourceDiffLine
-from warpwatch.schema.run import Kernel, Result, SourceLine
+from warpwatch.schema.kernel import Kernel, SourceLine
+from warpwatch.schema.run import Result
 
 CONTEXT = 3
 MOST_LINES = 4000

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from warpwatch.schema.answers.findings import CodeSummary
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 from warpwatch.units.formatting import ARROW, TIMES
 
 _COMMENT = re.compile(r"//.*")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from warpwatch.schema.answers.findings import OccupancyDetail, OccupancyStep
-from warpwatch.schema.run import Kernel, Limit, Occupancy
+from warpwatch.schema.kernel import Kernel, Limit, Occupancy
 
 KIB = 1024
 # An SM has four partitions. Each has a quarter of the 65,536 registers, and a warp lives in one of them.

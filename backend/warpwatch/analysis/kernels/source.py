@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from warpwatch.schema.run import InstructionKind, LineCounters, SourceLine
+from warpwatch.schema.kernel import InstructionKind, LineCounters, SourceLine
 from warpwatch.units.formatting import ARROW, compact
 
 KIND_WORDS: dict[InstructionKind, str] = {

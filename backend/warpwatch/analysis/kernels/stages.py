@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from warpwatch.analysis.kernels.source import KIND_WORDS
-from warpwatch.schema.run import InstructionKind
+from warpwatch.schema.kernel import InstructionKind
 from warpwatch.units.formatting import ARROW
 
 STAGES = {"ttir": "TTIR", "ttgir": "TTGIR", "llir": "LLVM IR", "ptx": "PTX", "sass": "SASS"}

@@ -8,9 +8,12 @@ from pydantic import Field
 
 from warpwatch.api.core.dependencies import RequestContext, Writer
 from warpwatch.api.core.request_body import check_memory, read_body
-from warpwatch.formats import Options, TableReport, read_bytes
+from warpwatch.formats.base.options import Options
+from warpwatch.formats.base.report import TableReport
+from warpwatch.formats.detect import read_bytes
 from warpwatch.formats.option_parsing import ImportOptions
-from warpwatch.formats.summary import Imported, ImportPreview, describe, preview
+from warpwatch.formats.preview import ImportPreview, preview
+from warpwatch.formats.summary import Imported, describe
 from warpwatch.schema.api import PREFIX, Page
 from warpwatch.schema.errors import naming
 from warpwatch.schema.values import Name

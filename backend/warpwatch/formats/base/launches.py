@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from warpwatch.formats.base.builder import errors_at, short_name
 from warpwatch.formats.base.text import Source
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import CALLS
-from warpwatch.schema.run import Kernel, Result, Uncertainty
+from warpwatch.schema.run import Result, Uncertainty
 from warpwatch.schema.values import Scalar, params_key
 
 

@@ -14,7 +14,8 @@ from warpwatch.formats.base.errors import quoted
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.values.uncertainty import uncertainty
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar, params_key, storable_text
 
 TOOL = "nvbench"

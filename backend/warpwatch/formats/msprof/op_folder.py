@@ -17,7 +17,7 @@ from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, find_tables
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.msprof import op_summary
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 
 
 def read(source: Source, options: Options) -> list[RunBuilder]:

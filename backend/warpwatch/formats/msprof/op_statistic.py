@@ -9,8 +9,8 @@ from warpwatch.formats.base.text import Source
 from warpwatch.formats.base.truncation import check_shares
 from warpwatch.formats.msprof import op_summary
 from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
-from warpwatch.schema.run import Kernel
 from warpwatch.schema.values import Scalar
 from warpwatch.units import table as units
 

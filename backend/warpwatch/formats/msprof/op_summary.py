@@ -33,7 +33,7 @@ from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.table import Table, TableRow, find_tables, key
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.values import Scalar, storable_text
 from warpwatch.units import table as units
 

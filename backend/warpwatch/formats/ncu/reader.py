@@ -24,8 +24,9 @@ from warpwatch.formats.ncu.source_reader import read_source_page
 from warpwatch.formats.values.dates import parse_date
 from warpwatch.formats.values.numbers import NumberParser, is_blank, possible_values
 from warpwatch.formats.values.uncertainty import relative_spread, rounding_in, uncertainty
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import CALLS, DURATION, TOTAL_TIME
-from warpwatch.schema.run import Kernel, Uncertainty
+from warpwatch.schema.run import Uncertainty
 from warpwatch.schema.values import Scalar, storable_text
 from warpwatch.units import table as units
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from warpwatch.formats.base.table import separator_of, split
-from warpwatch.schema.run import InstructionKind, LineCounters
+from warpwatch.schema.kernel import InstructionKind, LineCounters
 
 # The page shortens the names that the metrics have.
 _STALLS = {

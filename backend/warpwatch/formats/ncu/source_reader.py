@@ -8,8 +8,8 @@ from warpwatch.formats.base.launches import Launch, numbered
 from warpwatch.formats.base.table import find_tables
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.ncu.source_page import CountedLaunch, CutShort, line_counters, read_launches
+from warpwatch.schema.kernel import Kernel, SourceLine
 from warpwatch.schema.profiles import EXECUTED, STALLED
-from warpwatch.schema.run import Kernel, SourceLine
 from warpwatch.schema.values import storable_text
 
 _NO_TEXT = "<Unable to open source file>"

@@ -14,8 +14,9 @@ from warpwatch.formats.base.builder import RunBuilder
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.base.text import Source
 from warpwatch.formats.traces.names import given_params, readable, stable_name, without_number
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import CALLS, TOTAL_TIME
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.run import Result
 from warpwatch.schema.values import Scalar, storable_text
 
 TOOL = "proton"
@@ -43,13 +44,13 @@ class _Node(BaseModel):
     children: list["_Node"] = []
 
 
-class _Device(BaseModel):
+class _ProtonDevice(BaseModel):
     arch: str | int | None = None
     num_sms: int | None = None
 
 
 class _Devices(BaseModel):
-    CUDA: dict[str, _Device] = {}
+    CUDA: dict[str, _ProtonDevice] = {}
 
 
 def accepts(document: dict[str, Any]) -> bool:
@@ -74,7 +75,7 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
             results.append(_result(name, given_params(params), node))
     # The devices are the file's second value. They have no names.
     described = (_Devices.model_validate(each).CUDA for each in source.documents() if "CUDA" in each)
-    device = next(described, {}).get(gpus[0], _Device())
+    device = next(described, {}).get(gpus[0], _ProtonDevice())
     machine = {"arch": f"sm_{device.arch}" if device.arch else None, "sm_count": device.num_sms}
     return [RunBuilder(TOOL, results, machine=machine)]
 

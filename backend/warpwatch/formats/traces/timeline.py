@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from warpwatch.formats.traces.names import without_number
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.values import storable_text
 
 

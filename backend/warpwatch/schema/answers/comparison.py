@@ -6,8 +6,9 @@ from uuid import UUID
 from pydantic import BaseModel, Field, computed_field
 
 from warpwatch.schema.config.file import Thresholds
+from warpwatch.schema.kernel import Location
 from warpwatch.schema.levels import Cost
-from warpwatch.schema.run import Flag, Location, Precision, Run, Status
+from warpwatch.schema.run import Flag, Precision, Run, Status
 from warpwatch.schema.values import Name, Sha
 
 # Worst first: reports keep this order.

@@ -6,8 +6,8 @@ from uuid import UUID
 from pydantic import Field
 
 from warpwatch.schema.answers.comparison import Pair, Side
-from warpwatch.schema.run import Document, Status
-from warpwatch.schema.values import Count, Listing, Name, Number, Positive, Text, UtcMoment
+from warpwatch.schema.run import Status
+from warpwatch.schema.values import Count, Document, Listing, Name, Number, Positive, Text, UtcMoment
 
 ExperimentName = Literal["autotuner", "ptxas", "stages", "settings", "releases", "reproducer"]
 ExperimentOutcome = Literal["found", "cleared", "skipped", "failed"]

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from warpwatch.schema.run import Ceilings, Limit, Location, Occupancy, Precision, SourceLine
+from warpwatch.schema.kernel import Limit, Location, Occupancy, SourceLine
+from warpwatch.schema.run import Ceilings, Precision
 from warpwatch.schema.values import Scalar
 
 Bound = Literal["memory", "compute", "latency", "unknown"]

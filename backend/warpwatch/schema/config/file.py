@@ -23,9 +23,8 @@ from warpwatch.schema.config.cron import known_zone, next_tick
 from warpwatch.schema.config.notify import Notify
 from warpwatch.schema.errors import WarpwatchError, field_path
 from warpwatch.schema.levels import Cost
-from warpwatch.schema.run import Document
 from warpwatch.schema.text import decode_text
-from warpwatch.schema.values import Name, Number, Text, expand_home
+from warpwatch.schema.values import Document, Name, Number, Text, expand_home
 
 DEFAULT_FILE = Path("warpwatch.toml")
 NEWEST_TRITON = "triton-latest"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import Document
+from warpwatch.schema.values import Document
 
 
 def _expanded(value: SecretStr) -> SecretStr:

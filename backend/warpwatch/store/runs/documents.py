@@ -14,6 +14,8 @@ from warpwatch.store.db.errors import DeletedError, NotFoundError
 from warpwatch.store.db.tables import deleted_runs, results, runs, series
 from warpwatch.store.runs.listings import load_code
 
+SERIES_FIELDS = ("benchmark", "params", "provider", "method", "cache", "target")
+
 
 @dataclass(frozen=True)
 class StoredResult:
@@ -64,9 +66,7 @@ def load_results(
 ) -> list[StoredResult]:
     """Loads results, ordered by their run's start and then by their position in the run."""
     query = (
-        sa.select(
-            runs.c.uuid, results, *series.c["benchmark", "params", "provider", "method", "cache", "target"]
-        )
+        sa.select(runs.c.uuid, results, *series.c[SERIES_FIELDS])
         .join_from(runs, results)
         .join(series, series.c.id == results.c.series_id)
         .where(runs.c.uuid.in_(run_ids))

@@ -19,15 +19,14 @@ from warpwatch.store.db import codecs, tables
 from warpwatch.store.db.engine import Database, batches, insert_new, insert_rows, plain_rows
 from warpwatch.store.db.errors import ConflictError
 from warpwatch.store.runs.commits import learn_commit, lock_project
-from warpwatch.store.runs.documents import load_run, refuse_if_deleted
+from warpwatch.store.runs.documents import SERIES_FIELDS, load_run, refuse_if_deleted
 from warpwatch.store.runs.imported import as_first_imported, with_stored_spelling
 from warpwatch.store.runs.listings import store_code
 
 Row = dict[str, Any]
 
-_SERIES_FIELDS = ("benchmark", "params", "provider", "method", "cache", "target")
-_COLUMN_FIELDS = {*_SERIES_FIELDS, "status", "bytes", "flops", "value", "unit", "samples_ns"}
-_series_fields = attrgetter(*_SERIES_FIELDS)
+_COLUMN_FIELDS = {*SERIES_FIELDS, "status", "bytes", "flops", "value", "unit", "samples_ns"}
+_series_fields = attrgetter(*SERIES_FIELDS)
 
 
 @dataclass
@@ -102,7 +101,7 @@ def _pack(run: Run) -> _Packed:
                 listing = json.dumps(kernel["source"], sort_keys=True)
                 kernel["source"] = digest = codecs.code_digest(listing)
                 packed.listings[digest] = listing
-        key = dict(zip(_SERIES_FIELDS, _series_fields(result), strict=True), **place)
+        key = dict(zip(SERIES_FIELDS, _series_fields(result), strict=True), **place)
         key["digest"] = codecs.content_digest([run.project, key])
         packed.series.append(key)
         samples = codecs.pack_samples(result.samples_ns)

@@ -27,7 +27,7 @@ class RunPlace(NamedTuple):
     """A run's place in its track. A ``late`` run started after a later commit was first measured."""
 
     order: int
-    slot: CommitRuns
+    point: CommitRuns
     late: bool
 
 
@@ -73,13 +73,13 @@ def _lay_out(branch: Branch, parents: Mapping[str, str]) -> ProjectHistory:
 
 def _places(ordered: Sequence[RunSummary]) -> list[RunPlace]:
     groups = [list(group) for _, group in groupby(ordered, repeat_key)]
-    slots = [CommitRuns(first.commit, first.software, first.started_at) for first, *_ in groups]
-    assign_lines(slots)
+    points = [CommitRuns(first.commit, first.software, first.started_at) for first, *_ in groups]
+    assign_lines(points)
     backwards, left_at = [], None
-    for slot, group in zip(reversed(slots), reversed(groups), strict=True):
-        backwards += [(slot, left_at is not None and run.started_at > left_at) for run in reversed(group)]
-        left_at = min(left_at or slot.started_at, slot.started_at)
-    return [RunPlace(order, slot, late) for order, (slot, late) in enumerate(reversed(backwards))]
+    for point, group in zip(reversed(points), reversed(groups), strict=True):
+        backwards += [(point, left_at is not None and run.started_at > left_at) for run in reversed(group)]
+        left_at = min(left_at or point.started_at, point.started_at)
+    return [RunPlace(order, point, late) for order, (point, late) in enumerate(reversed(backwards))]
 
 
 def observations_of(ordered: Sequence[ResultRow], history: ProjectHistory) -> list[Observation]:
@@ -93,14 +93,14 @@ def observations_of(ordered: Sequence[ResultRow], history: ProjectHistory) -> li
     found: list[Observation] = []
     late_rows: list[ResultRow] = []
     for row in ordered:
-        order, slot, late = history.places[row.run]
+        order, point, late = history.places[row.run]
         if not late and row.time_ns and scale is None:
-            found.append(_observation((slot, order, True, row.time_ns, (row[:2],), row[LEVEL_FIELDS])))
+            found.append(_observation((point, order, True, row.time_ns, (row[:2],), row[LEVEL_FIELDS])))
             continue
         if (
             late
             and late_rows
-            and found[-1].point is slot
+            and found[-1].point is point
             and found[-1].order == history.order_of(late_rows[-1])
         ):
             found.pop()
@@ -113,5 +113,5 @@ def observations_of(ordered: Sequence[ResultRow], history: ProjectHistory) -> li
         keys = [(each.run, each.position) for each in pooled if (each.status not in FAILURES) == works]
         columns: Iterable[Any] = zip(*(each[LEVEL_FIELDS] for each in pooled), strict=True)
         levels = tuple(map(median_of_known, columns)) if works else NO_LEVELS
-        found.append(Observation(slot, order, works, figure, keys, levels))
+        found.append(Observation(point, order, works, figure, keys, levels))
     return found

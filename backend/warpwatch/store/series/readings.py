@@ -16,7 +16,8 @@ from pydantic import TypeAdapter
 from warpwatch.analysis.changepoints.observations import Key
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
 from warpwatch.analysis.compare.noise import sample_spreads
-from warpwatch.schema.run import Run, SourceLine
+from warpwatch.schema.kernel import SourceLine
+from warpwatch.schema.run import Run
 from warpwatch.schema.values import params_key
 from warpwatch.store.db.codecs import stack_samples, unpack_all_fields, unpack_fields, unpack_samples
 from warpwatch.store.db.engine import batches, plain_rows

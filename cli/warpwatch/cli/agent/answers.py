@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.diagnosis import case_title
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.findings.reason import reason_for
 from warpwatch.cli.output import short_report as short
 from warpwatch.schema.answers.comparison import Comparison, Pair, Side
@@ -37,13 +37,13 @@ def failure_lead(results: Sequence[Result], earlier: Sequence[Result] = ()) -> l
     return [lead, *short.failure_lines(failed)]
 
 
-def comparison_lines(comparison: Comparison, doubt: str | None = None) -> list[str]:
-    """``doubt`` says why a result that passed its check may still be wrong."""
+def comparison_lines(comparison: Comparison, caveat: str | None = None) -> list[str]:
+    """``caveat`` says why a result that passed its check may still be wrong."""
     notable = [pair for pair in comparison.items if phrases.is_notable(pair)]
-    lead = f"{_verdict(comparison, doubt)}{_place(notable)}: {_headline(comparison, doubt)}"
+    lead = f"{_verdict(comparison, caveat)}{_place(notable)}: {_headline(comparison, caveat)}"
     lines = [lead]
     for pair in notable[: short.MOST_LINES]:
-        lines += [_pair_line(pair, doubt), *(f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES))]
+        lines += [_pair_line(pair, caveat), *(f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES))]
     if len(notable) > short.MOST_LINES:
         lines.append(f"and {len(notable) - short.MOST_LINES:,} more")
     if quiet := [pair for pair in comparison.items if not phrases.is_notable(pair)]:
@@ -78,18 +78,18 @@ def _is_unchecked(pair: Pair) -> bool:
     return bool(pair.head and "unchecked" in pair.head.flags)
 
 
-def _is_unproven(comparison: Comparison, doubt: str | None) -> bool:
-    return bool(doubt) or any(pair.verdict == "faster" and _is_unchecked(pair) for pair in comparison.items)
+def _is_unproven(comparison: Comparison, caveat: str | None) -> bool:
+    return bool(caveat) or any(pair.verdict == "faster" and _is_unchecked(pair) for pair in comparison.items)
 
 
-def _verdict(comparison: Comparison, doubt: str | None) -> str:
+def _verdict(comparison: Comparison, caveat: str | None) -> str:
     statuses = {pair.head.status for pair in comparison.items if pair.head}
     ranked = {
         "WRONG": "wrong" in statuses,
         "FAILED": bool(statuses & set(FAILURES)),
         "SLOWER": "slower" in comparison.counts,
         "WORSE RESOURCES": comparison.regressed,
-        "UNCHECKED": _is_unproven(comparison, doubt),
+        "UNCHECKED": _is_unproven(comparison, caveat),
         "NO ANSWER": comparison.inconclusive,
         "INCOMPLETE": "missing" in comparison.counts,
         "FASTER": "faster" in comparison.counts,
@@ -99,9 +99,9 @@ def _verdict(comparison: Comparison, doubt: str | None) -> str:
     return next((verdict for verdict, holds in ranked.items() if holds), "NO CHANGE SHOWN")
 
 
-def _headline(comparison: Comparison, doubt: str | None) -> str:
-    if _is_unproven(comparison, doubt) and not comparison.regressed:
-        return doubt or "What took less time was not compared with a reference, so it may be wrong."
+def _headline(comparison: Comparison, caveat: str | None) -> str:
+    if _is_unproven(comparison, caveat) and not comparison.regressed:
+        return caveat or "What took less time was not compared with a reference, so it may be wrong."
     return f"{phrases.headline(comparison)}."
 
 
@@ -111,9 +111,9 @@ def _place(pairs: Sequence[Pair]) -> str:
     return f" at {place}" if (place := next(filter(None, places), None)) else ""
 
 
-def _pair_line(pair: Pair, doubt: str | None) -> str:
+def _pair_line(pair: Pair, caveat: str | None) -> str:
     change = short.change_words(pair)
-    if pair.verdict == "faster" and (doubt or _is_unchecked(pair)):
+    if pair.verdict == "faster" and (caveat or _is_unchecked(pair)):
         change = change.replace("faster", "not shown to be right", 1)
     figures = f"{phrases.figure(pair.base)} {formatting.ARROW} {phrases.figure(pair.head)}"
     return f"{short.subject(pair)}: {change}; {figures}{short.cautions(pair.head.flags if pair.head else [])}"

@@ -13,7 +13,7 @@ import anyio
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.cli.agent import answers
 from warpwatch.cli.output import short_report as short
 from warpwatch.cli.support.run_target import find_run_target
@@ -120,9 +120,13 @@ def _judged(gate: Gate, request: Request) -> list[str]:
     assert checkout is not None
     assert base is not None
     edited = files_with_edited_checks(checkout.root.resolve(), base, request.paths, gate.preparer.home)
-    doubt = (
+    caveat = (
         f"The inputs, the reference or the tolerance of a case in {', '.join(edited)} differ from the "
         "base's, so the two sides were not held to the same task."
     )
-    lines = answers.comparison_lines(comparison, doubt if edited else None)
-    return [*lines, *[doubt] * (bool(edited) and doubt not in lines[0]), *short.finding_lines(explain(first))]
+    lines = answers.comparison_lines(comparison, caveat if edited else None)
+    return [
+        *lines,
+        *[caveat] * (bool(edited) and caveat not in lines[0]),
+        *short.finding_lines(explain(first)),
+    ]

@@ -18,12 +18,13 @@ def explain(
     """Say what bounds each kernel of a file, what it loses time to, and what to try."""
     from pydantic import TypeAdapter
 
-    from warpwatch.analysis import findings
+    from warpwatch.analysis.findings.explain import explain as explain_run
     from warpwatch.cli.output.findings_table import print_explanations
-    from warpwatch.formats import Options, read_path
+    from warpwatch.formats.base.options import Options
+    from warpwatch.formats.detect import read_path
     from warpwatch.schema.answers.findings import Explanation
 
-    explained = [(run, findings.explain(run)) for run in read_path(file, Options())]
+    explained = [(run, explain_run(run)) for run in read_path(file, Options())]
     everything = [each for _, explanations in explained for each in explanations]
     if not everything:
         raise WarpwatchError(

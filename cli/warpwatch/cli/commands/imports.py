@@ -15,7 +15,8 @@ from warpwatch.schema.values import storable_text
 from warpwatch.worker.git.checkout import Checkout
 
 if TYPE_CHECKING:
-    from warpwatch.formats import Options, TableReport
+    from warpwatch.formats.base.options import Options
+    from warpwatch.formats.base.report import TableReport
     from warpwatch.schema.run import Run
 
 app = typer.Typer()
@@ -86,7 +87,8 @@ def import_files(
 
 
 def _read(file: Path, options: "Options") -> tuple[list["Run"], "TableReport"]:
-    from warpwatch.formats import TableReport, read_bytes, read_path
+    from warpwatch.formats.base.report import TableReport
+    from warpwatch.formats.detect import read_bytes, read_path
 
     report = TableReport()
     if str(file) == "-":

@@ -64,7 +64,8 @@ def _site(stack: ExitStack, files: list[Path]) -> "Client":
     from warpwatch.api.app import create_api
     from warpwatch.client import Client
     from warpwatch.client.in_process import InProcessTransport
-    from warpwatch.formats import Options, read_path
+    from warpwatch.formats.base.options import Options
+    from warpwatch.formats.detect import read_path
     from warpwatch.web.app import add_pages
 
     settings = Settings()

@@ -44,7 +44,7 @@ class MeasuredRun:
     @property
     def findings(self) -> list[Explanation]:
         """One explanation for each kernel, as `warpwatch explain --json` gives them."""
-        from warpwatch.analysis.findings import explain
+        from warpwatch.analysis.findings.explain import explain
 
         return explain(self.run)
 
@@ -66,7 +66,8 @@ class MeasuredRun:
         """Says what changed since an earlier result, or since one that ``save`` or `run --out` wrote."""
         from warpwatch.analysis.compare.comparison import compare_runs
         from warpwatch.cli.output.short_report import subject
-        from warpwatch.formats import Options, read_path
+        from warpwatch.formats.base.options import Options
+        from warpwatch.formats.detect import read_path
 
         if isinstance(earlier, str | os.PathLike):
             base = read_path(Path(earlier), Options())

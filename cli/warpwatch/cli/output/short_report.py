@@ -8,7 +8,8 @@ from warpwatch.analysis.compare.report import phrases
 from warpwatch.cli.output.terminal import printable
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.answers.findings import Explanation
-from warpwatch.schema.run import FAILURES, Location, Result, Run
+from warpwatch.schema.kernel import Location
+from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.schema.values import params_label
 from warpwatch.units import formatting
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from warpwatch import formats
 from warpwatch.analysis.compare import sides
 from warpwatch.analysis.compare.service import compare
 from warpwatch.cli.support.wiring import connect
 from warpwatch.client import Client, ProblemError
+from warpwatch.formats.base.options import Options
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config.file import Config, Thresholds, load_config
@@ -34,9 +34,9 @@ def compare_sides(
     config = load_config(settings.config)
     # A table that names no benchmark is named after its file, and base.csv must pair up with head.csv.
     is_file = os.path.isfile(head)  # noqa: PTH113
-    options = formats.Options(default_benchmark=Path(head.removesuffix(".gz")).stem if is_file else None)
+    options = Options(default_benchmark=Path(head.removesuffix(".gz")).stem if is_file else None)
     old = None if base is None else _side(base, config, filters, options)
-    new = _side(head, config, filters, formats.Options())
+    new = _side(head, config, filters, Options())
     if isinstance(old, list) and isinstance(new, list):
         return compare(None, config, Question(head=new, base=old, threshold=threshold_percent))
     with connect(settings, config) as client:
@@ -59,7 +59,7 @@ def compare_sides(
             raise
 
 
-def _side(text: str, config: Config, filters: Filters, options: formats.Options) -> str | list[Run]:
+def _side(text: str, config: Config, filters: Filters, options: Options) -> str | list[Run]:
     # Unlike the methods of Path, these functions return False for a name that is too long.
     if os.path.exists(text) and not os.path.isdir(text):  # noqa: PTH110, PTH112
         if sides.as_run_id(text) or sides.may_be_commit(text) or _is_environment(text, config):
@@ -75,9 +75,12 @@ def _side(text: str, config: Config, filters: Filters, options: formats.Options)
     return text
 
 
-def _read(text: str, filters: Filters, options: formats.Options) -> list[Run]:
+def _read(text: str, filters: Filters, options: Options) -> list[Run]:
     """Reads a run file. If it holds several runs, the command's filters choose among them."""
-    runs = formats.read_path(Path(text), options)
+    # The readers are slow to import, and most commands need none.
+    from warpwatch.formats.detect import read_path
+
+    runs = read_path(Path(text), options)
     wanted = {field: value for field, value in filters.items() if value is not None}
     if len(runs) > 1:
         runs = [run for run in runs if wanted.items() <= dict(RunSummary.of(run)).items()]

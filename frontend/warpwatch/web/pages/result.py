@@ -15,7 +15,8 @@ from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.result_address import Position
 from warpwatch.schema.answers.findings import Explanation, Finding
 from warpwatch.schema.api import PREFIX
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 from warpwatch.schema.values import params_key, params_label
 from warpwatch.store.findings import explain_stored
 from warpwatch.store.runs.documents import load_header, load_result, load_results

@@ -6,7 +6,7 @@ from uuid import UUID
 from fastapi import APIRouter, Query, Response
 
 from warpwatch.alerts.machines import list_slow_runs
-from warpwatch.analysis.findings import explain
+from warpwatch.analysis.findings.explain import explain
 from warpwatch.api.core.dependencies import Server
 from warpwatch.api.core.paging import Cursor, split_page
 from warpwatch.formats.base.builder import is_undated

@@ -220,7 +220,9 @@ def test_any_other_error_of_ncu_is_passed_on_once(counted):
 def test_a_warm_case_is_counted_without_emptying_the_caches(counted, one, tmp_path):
     run = counted(report(launch(0, "add", {READ: "100"})), warm="triton")
     commands = (tmp_path / "ncu.py.commands").read_text().splitlines()
-    assert ["--cache-control none" in each for each in commands] == [False, True]
+    assert ["--cache-control none" in each for each in commands] == [False, True, True]
+    # Replaying displaces what the cache held, so the last pass counts only what needs no replay.
+    assert "SourceCounters" not in commands[-1]
     assert one(run, "add", "triton").kernels[0].counters == {READ: 100}
 
 

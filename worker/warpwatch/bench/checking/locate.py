@@ -17,7 +17,7 @@ MAP_CEILING = 1e6
 
 
 @dataclass(frozen=True)
-class Location:
+class ErrorLocation:
     """The values whose error is beyond a limit."""
 
     count: int
@@ -26,7 +26,7 @@ class Location:
     error_map: dict[str, Any]
 
 
-def locate(got: torch.Tensor, expected: Expected, limit: float) -> Location:
+def locate(got: torch.Tensor, expected: Expected, limit: float) -> ErrorLocation:
     shape = tuple(got.shape) or (1,)
     rows, columns = math.prod(shape[:-1]), shape[-1]
     height, width = min(rows, MAP_ROWS), min(columns, MAP_COLUMNS)
@@ -48,7 +48,7 @@ def locate(got: torch.Tensor, expected: Expected, limit: float) -> Location:
     spans = [range(min(axis), max(axis) + 1) for axis in zip(*corners, strict=True)]
     found, wanted = (each.detach().to_dense().reshape(-1)[worst_at].item() for each in (got, expected.values))
     multiples = (cells / limit).nan_to_num(0).clamp_max(MAP_CEILING).view(height, width).tolist()
-    return Location(
+    return ErrorLocation(
         count,
         f"at {_unravel(worst_at, shape)}, is {found!r} where the reference has {wanted!r}",
         _pattern(count, spans[0], spans[1:], shape) if count else None,

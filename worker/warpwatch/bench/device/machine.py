@@ -15,7 +15,7 @@ import triton
 from warpwatch.bench.device.accelerator import is_nvidia, runtime, spin
 from warpwatch.bench.device.nvml import Sensors
 
-# Other makers' cards have caches beyond the L2 that torch reports. This covers AMD's, the largest.
+# Other makers' GPUs have caches beyond the L2 that torch reports. This covers AMD's, the largest.
 FOREIGN_CACHE_BYTES = 256 * 2**20
 
 
@@ -42,16 +42,16 @@ class Device:
             self.cache_bytes = _last_level_cache_bytes()
             self.document["device"] = _cpu_name()
             return
-        card = runtime().get_device_properties(0)
-        self.sensors = Sensors(f"GPU-{card.uuid}" if self.nvidia else None)
-        self.document |= {"device": card.name, "memory_bytes": card.total_memory}
+        gpu = runtime().get_device_properties(0)
+        self.sensors = Sensors(f"GPU-{gpu.uuid}" if self.nvidia else None)
+        self.document |= {"device": gpu.name, "memory_bytes": gpu.total_memory}
         if not self.nvidia:
             self.cache_bytes = FOREIGN_CACHE_BYTES
             return
-        self.cache_bytes = int(card.L2_cache_size)
+        self.cache_bytes = int(gpu.L2_cache_size)
         self.document |= {
-            "arch": f"sm_{card.major}{card.minor}",
-            "sm_count": card.multi_processor_count,
+            "arch": f"sm_{gpu.major}{gpu.minor}",
+            "sm_count": gpu.multi_processor_count,
             "l2_bytes": self.cache_bytes,
             **self.sensors.limits(),
         }

@@ -1,4 +1,4 @@
-"""The card's clocks, throttle reasons and other users, read through NVML where that is installed."""
+"""The GPU's clocks, throttle reasons and other users, read through NVML where that is installed."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Sensors:
             self._nvml = pynvml
 
     def _ask(self, question: str, *args: int) -> Any:
-        """Cards and virtual machines each refuse some questions."""
+        """GPUs and virtual machines each refuse some questions."""
         try:
             return getattr(self._nvml, f"nvmlDeviceGet{question}")(self._handle, *args)
         except self._nvml.NVMLError:

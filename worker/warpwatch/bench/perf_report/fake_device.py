@@ -1,4 +1,4 @@
-"""Answers what a file asks about its card, for the target that kernels are compiled for with no GPU."""
+"""Answers what a file asks about its GPU, for the target that kernels are compiled for with no GPU."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import torch
 
 from warpwatch.bench.device.compile_only import CompileOnlyDriver
 
-# A target names no card. The count sizes persistent grids, which are never launched here.
+# A target names no GPU. The count sizes persistent grids, which are never launched here.
 ASSUMED_SMS = 132
 REGISTERS_AN_SM, WARP_THREADS = 65_536, 32
-UNKNOWN = "only a real card has"
+UNKNOWN = "only a real GPU has"
 
 
 def asked_by_torch() -> bool:
@@ -44,7 +44,7 @@ class _Stream(contextlib.nullcontext):  # type: ignore[type-arg]
 
 def _answers(arch: int, shared_bytes: int) -> dict[str, Any]:
     major, minor = divmod(arch, 10)
-    card = _Properties(
+    gpu = _Properties(
         name=f"NVIDIA sm_{arch}",
         major=major,
         minor=minor,
@@ -54,9 +54,9 @@ def _answers(arch: int, shared_bytes: int) -> dict[str, Any]:
         warp_size=WARP_THREADS,
     )
     return {
-        "get_device_properties": lambda device=None: card,
+        "get_device_properties": lambda device=None: gpu,
         "get_device_capability": lambda device=None: (major, minor),
-        "get_device_name": lambda device=None: card.name,
+        "get_device_name": lambda device=None: gpu.name,
         "is_bf16_supported": lambda including_emulation=True: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,

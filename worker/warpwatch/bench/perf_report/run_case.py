@@ -35,7 +35,7 @@ Fields = dict[str, Any]
 
 # What a file's formula is given where nothing was timed. It yields the work, and is never stored.
 UNIT_TIME_MS = 1.0
-# Between two reports a file draws a plot, which takes from 20 to 150 ms, and the card rests.
+# Between two reports a file draws a plot, which takes from 20 to 150 ms, and the GPU rests.
 PLOT_S = 0.1
 UNCHECKED = "Not checked: a perf_report benchmark has no reference."
 _UNROTATED = "Its buffers could not rotate"

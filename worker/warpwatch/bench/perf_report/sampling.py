@@ -2,7 +2,7 @@
 
 Its buffers are its own and cannot rotate, so L2 is flushed before each call. It runs once, for as long as
 the file said, and at once. At the power cap an H100's speed depends on what it has just done: a rest of 0.1 s
-gains up to 4%, and ten times the file's length heats some cards enough to lose 6%.
+gains up to 4%, and ten times the file's length heats some GPUs enough to lose 6%.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ def by_events(
     evictor.zero_()
     each_ns = device_time_ns(lambda: flushed_calls(FEWEST_CALLS)) / FEWEST_CALLS
     series = _series(timed, machine, evictor, each_ns, spin_ns=0)
-    # Spinning keeps Python out of the time. It also rests the card, so it waits until Python is seen to lag.
+    # Spinning keeps Python out of the time. It also rests the GPU, so it waits until Python is seen to lag.
     if series.late > MOST_LATE and not synchronizes:
         host_ns = series.python_ns + OWN_LAUNCHES_NS
         # A call that outlasts the lead-in counts Python as the GPU.

@@ -116,7 +116,7 @@ def visit_cases(context: PassContext, specs: list[CaseSpec], hooks: Hooks | None
         )
     # What is alive now stays, so that the collections between cases take no time.
     gc.freeze()
-    # A report's figures are its file's own only on a card that the ceilings have not heated.
+    # A report's figures are its file's own only on a GPU that the ceilings have not heated.
     reports = any(isinstance(spec.benchmark, PerfReportBenchmark) for spec in specs)
     for spec in [*specs, *ceilings.values()] if reports else [*ceilings.values(), *specs]:
         if spec.key not in plan["finished"] and (plan["only"] is None or spec.key in plan["only"]):

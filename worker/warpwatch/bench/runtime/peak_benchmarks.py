@@ -10,7 +10,7 @@ from warpwatch.bench.device.accelerator import runtime
 
 
 def _copy(device: torch.device) -> Case:
-    # A gibibyte each way where the card has room: long enough that a launch's ramp does not show.
+    # A gibibyte each way where the GPU has room: long enough that a launch's ramp does not show.
     room = 2**27 if device.type == "cpu" else runtime().get_device_properties(device).total_memory // 16
     n = min(2**30, room) // 4
     if device.type == "cpu":

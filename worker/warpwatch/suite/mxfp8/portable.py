@@ -1,6 +1,6 @@
-"""The mxfp8 matmul in plain Triton, for the NVIDIA cards from Ampere on that the Gluon kernels do not cover.
+"""The mxfp8 matmul in plain Triton, for the NVIDIA GPUs from Ampere on that the Gluon kernels do not cover.
 
-A card with a block-scaled MMA reaches it through ``tl.dot_scaled``. The others upcast each tile to bf16.
+A GPU with a block-scaled MMA reaches it through ``tl.dot_scaled``. The others upcast each tile to bf16.
 """
 
 import torch

@@ -37,7 +37,7 @@ def fused_choices(*settings: tuple[int, ...]) -> list[Choice]:
 
 def skinny_choices(rows: int) -> list[Choice]:
     """B has too few tiles to give each SM two programs, so most of these split K."""
-    # In each list, the last two fit the 99 KiB of shared memory that consumer cards have.
+    # In each list, the last two fit the 99 KiB of shared memory that consumer GPUs have.
     if rows <= 32:
         return fused_choices(
             (rows, 64, 256, 4, 6, 1),
@@ -67,7 +67,7 @@ def tune_mxfp8_skinny(size: int, device: torch.device) -> Case:
 
 
 def one_launch_choices(size: int) -> list[Choice]:
-    """These make 128 or 256 tiles, since most cards have between 100 and 200 SMs."""
+    """These make 128 or 256 tiles, since most GPUs have between 100 and 200 SMs."""
     if size == 512:
         return fused_choices(
             (16, 128, 128, 4, 4, 1), (32, 64, 256, 4, 3, 1), (32, 64, 512, 4, 1, 1), (16, 64, 256, 4, 3, 1)

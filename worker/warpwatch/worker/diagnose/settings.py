@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from warpwatch.schema.answers.diagnosis import Experiment
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.values import LONGEST_NAME
 from warpwatch.units.formatting import duration, percent, shortened
 from warpwatch.worker.diagnose.trials import Study, TrialResult, observe

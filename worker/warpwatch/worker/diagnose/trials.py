@@ -17,7 +17,8 @@ from warpwatch.analysis.findings.profile import profiled_ns
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.answers.diagnosis import Trial
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import FAILURES, Kernel, Result, Run
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import FAILURES, Result, Run
 from warpwatch.worker.ab.interleave import ProgressFactory, measure_completely
 from warpwatch.worker.env.prepare import Prepared
 from warpwatch.worker.measure.launcher import Launcher

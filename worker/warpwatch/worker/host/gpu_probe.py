@@ -19,7 +19,7 @@ def probe() -> dict[str, str]:
         driver.cuInit(0)
         or driver.cuDeviceGet(ctypes.byref(device), 0)
         or driver.cuDeviceGetName(name, len(name), device)
-        # The first version of this call gives every MIG slice the UUID of its card.
+        # The first version of this call gives every MIG slice the UUID of its GPU.
         or driver.cuDeviceGetUuid_v2(identity, device)
     )
     if status:

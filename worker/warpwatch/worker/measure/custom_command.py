@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from warpwatch import formats
+from warpwatch.formats.base.options import Options
 from warpwatch.schema.config.file import Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Result, Run
@@ -37,6 +37,9 @@ def run_custom_command(
     stop: threading.Event,
 ) -> Run:
     """The request's ``cwd`` must be a disposable checkout, because old result files in it are deleted."""
+    # The readers are slow to import, and most commands need none.
+    from warpwatch.formats.detect import read_path
+
     assert project.command
     assert request.cwd
     for stale in _result_files(request.cwd, project.results):
@@ -46,10 +49,10 @@ def run_custom_command(
         progress.say(f"Running: {project.command}")
         started_at, variables = datetime.now(UTC), {"WARPWATCH_SELECT": "\n".join(wanted)}
         virtual_env.run("the command", project.command, request.cwd, request.log, stop, variables, [lock])
-    options = formats.Options(project=request.project, device=gpu.name, unit=project.unit, pool=True)
+    options = Options(project=request.project, device=gpu.name, unit=project.unit, pool=True)
     if not (files := _result_files(request.cwd, project.results)):
         raise WarpwatchError(f"the command wrote no file that matches {', '.join(project.results)}")
-    parts = [run for file in files for run in formats.read_path(file, options)]
+    parts = [run for file in files for run in read_path(file, options)]
     if len(sources := sorted({part.source for part in parts})) > 1:
         raise WarpwatchError(
             f"the result files are of several tools ({', '.join(sources)}); give each a project"

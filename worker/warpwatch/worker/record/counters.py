@@ -9,7 +9,8 @@ from pathlib import Path
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.formats.ncu.errors import error_message
 from warpwatch.formats.traces.names import function_name
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.request import Command
 from warpwatch.worker.record.program_process import ProgramRunner

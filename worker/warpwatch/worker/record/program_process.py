@@ -21,7 +21,7 @@ from warpwatch.worker.record.results import CLOCKS_FILE
 from warpwatch.worker.record.tracer_library import build_tracer, find_cupti
 
 if TYPE_CHECKING:
-    from warpwatch.recorder.journal import Settings
+    from warpwatch.recorder.journal import RecorderSettings
 
 # How long a program that is asked to stop may take to do so.
 GRACE_S = 20.0
@@ -64,7 +64,7 @@ class ProgramRunner:
     def _variables(self, folder: Path, *, counting: bool) -> dict[str, str]:
         request, runtime, interpreter = self.request, self.launcher.runtime, self.launcher.interpreter
         variables = outside_variables(request.sandbox)
-        settings: Settings = {
+        settings: RecorderSettings = {
             "packages": request.packages,
             "copy_of": [*map(str, request.copy_of)] if request.copy_of else None,
             "counting": counting,

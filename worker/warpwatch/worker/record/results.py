@@ -10,12 +10,13 @@ from pathlib import Path, PurePosixPath
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from warpwatch import formats
 from warpwatch.formats.base.builder import short_name
+from warpwatch.formats.base.options import Options
 from warpwatch.formats.traces.program import program_results
 from warpwatch.formats.traces.timeline import Activity, Resources
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import Result
 from warpwatch.schema.values import params_key, storable_text
 from warpwatch.worker.record.clocks import ClockLog, read_clocks
 from warpwatch.worker.record.process_files import RecordedProcess, read_processes
@@ -159,13 +160,16 @@ def _kernels_of(entry: CaseEntry, process: RecordedProcess) -> Iterator[Kernel]:
 
 def _add_own_profiles(recording: Recording, process: RecordedProcess, program: str, folder: Path) -> bool:
     """Reads what the program's own profiler saved, and says whether there was any."""
+    # The readers are slow to import, and most commands need none.
+    from warpwatch.formats.detect import read_path
+
     saved = [each for each in process.profilers if each["file"]]
     # PyTorch's profiler saves the same steps again in each cycle of its schedule.
     for entry in saved[-1:] if saved and saved[-1]["profiler"] != "Proton" else saved:
         try:
             # Only its name is trusted, since the worker may open more than a job may.
             file = folder / Path(entry["file"] or "").name
-            runs = [] if file.is_symlink() else formats.read_path(file, formats.Options(benchmark=program))
+            runs = [] if file.is_symlink() else read_path(file, Options(benchmark=program))
         except WarpwatchError as error:
             recording.notes.append(f"What {entry['profiler']} saved could not be read: {error}")
             continue

@@ -10,6 +10,7 @@ from warpwatch.analysis.compare.causes.shares import with_shares
 from warpwatch.analysis.compare.costs import cost_changes
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.series.rates import COMPUTE_INTENSITY
+from warpwatch.schema.alerts import upgrades_between
 from warpwatch.schema.answers.comparison import Cause, CostChange
 from warpwatch.schema.run import FAILURES, Run
 from warpwatch.units import formatting
@@ -67,11 +68,9 @@ def _share_words(share: float | None) -> str:
 
 
 def software_causes(base: Run, head: Run) -> list[Cause]:
-    """A version that only one side reports is not known to have changed."""
     return [
         Cause(kind="software", text=f"{name} {old} {ARROW} {new}", name=name, before=old, after=new)
-        for name, old in base.software.items()
-        if (new := head.software.get(name, old)) != old
+        for name, (old, new) in upgrades_between(base.software, head.software).items()
     ]
 
 

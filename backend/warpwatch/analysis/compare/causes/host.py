@@ -7,7 +7,7 @@ from warpwatch.analysis.compare.causes.ranking import share_of
 from warpwatch.analysis.compare.causes.shares import kernels_ns
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.schema.answers.comparison import Cause
-from warpwatch.schema.run import SourceLine
+from warpwatch.schema.kernel import SourceLine
 from warpwatch.units.formatting import ARROW, duration
 
 # Profiled durations are rough, so time counts as outside the kernels only from this share of the call.

@@ -12,7 +12,7 @@ from warpwatch.analysis.kernels.source import (
     totals,
 )
 from warpwatch.schema.answers.comparison import Cause
-from warpwatch.schema.run import InstructionKind, Location, SourceLine
+from warpwatch.schema.kernel import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import ARROW
 
 # The usual cost of one instruction falls along this list. Copies and MMAs are left out, since more of them

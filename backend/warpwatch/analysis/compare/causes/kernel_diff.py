@@ -12,7 +12,7 @@ from warpwatch.analysis.compare.causes.instructions import (
 from warpwatch.analysis.compare.measurement import Fields, Reading
 from warpwatch.analysis.kernels.occupancy import occupancy
 from warpwatch.schema.answers.comparison import Cause, CauseKind, Plain
-from warpwatch.schema.run import Kernel
+from warpwatch.schema.kernel import Kernel
 from warpwatch.units.formatting import ARROW, compact, kernel_name, listed, percent
 
 Match = tuple[Fields, Fields]

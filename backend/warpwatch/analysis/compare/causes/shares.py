@@ -16,8 +16,9 @@ from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.findings.profile import Profile
 from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.answers.findings import Code, Finding
+from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import DURATION
-from warpwatch.schema.run import Kernel, Result
+from warpwatch.schema.run import Result
 from warpwatch.units.formatting import ARROW, duration, size
 
 # The estimates are rough, so a fault whose effect changed by less is not reported.
@@ -38,7 +39,7 @@ _LEFT_OUT: tuple[Code, ...] = ("cache_hit_paradox", "excess_traffic")
 
 
 @dataclass(frozen=True)
-class _Side:
+class _CountedSide:
     """A result with counters. The slower side's time is 1, and the other's is in proportion."""
 
     reading: Reading
@@ -46,7 +47,7 @@ class _Side:
     time: float
 
     @classmethod
-    def of(cls, reading: Reading, time: float) -> "_Side":
+    def of(cls, reading: Reading, time: float) -> "_CountedSide":
         # Listings are left out, since a stored result has only their digests.
         kernels = [
             Kernel.model_validate({**kernel, "code": {}, "source": reading.source_of(kernel)})
@@ -85,7 +86,7 @@ def with_shares(
         return causes
     slowed = ratio > 1
     slow, fast = (head, base) if slowed else (base, head)
-    sides = _Side.of(slow, 1), _Side.of(fast, min(ratio, 1 / ratio))
+    sides = _CountedSide.of(slow, 1), _CountedSide.of(fast, min(ratio, 1 / ratio))
     found = [*_faults(*sides, slowed=slowed, name_kernel=len(slow.kernels) > 1)]
     # Scattered accesses and spills are the reason for their own traffic.
     if not any(each.name in ("uncoalesced_loads", "uncoalesced_stores", "local_memory") for each in found):
@@ -131,7 +132,7 @@ def _slowdown_from(findings: Sequence[tuple[str, Finding]]) -> float:
     return 1 / max(1 - sum(finding.cost or 0 for _, finding in findings), 0.01)
 
 
-def _faults(slow: _Side, fast: _Side, *, slowed: bool, name_kernel: bool) -> Iterator[Cause]:
+def _faults(slow: _CountedSide, fast: _CountedSide, *, slowed: bool, name_kernel: bool) -> Iterator[Cause]:
     of_fast = fast.findings()
     for code, found in slow.findings().items():
         # A fault that takes the same part of both sides' times explains nothing, however large that part is.
@@ -149,7 +150,7 @@ def _faults(slow: _Side, fast: _Side, *, slowed: bool, name_kernel: bool) -> Ite
             yield Cause(kind="finding", text=text, name=code, kernel=kernel, share=share, location=location)
 
 
-def _traffic(slow: _Side, fast: _Side, *, slowed: bool) -> Iterator[Cause]:
+def _traffic(slow: _CountedSide, fast: _CountedSide, *, slowed: bool) -> Iterator[Cause]:
     """Added bytes cost time in proportion, but only in the kernels that keep DRAM busy."""
     moved = [[each.dram_bytes for each in side.profiles] for side in (slow, fast)]
     more, fewer = (sum(filter(None, each)) for each in moved)

@@ -12,8 +12,8 @@ from warpwatch.analysis.compare.measurement import Fields
 from warpwatch.analysis.kernels import stalls
 from warpwatch.analysis.kernels.source import KIND_WORDS, Amount, executed, line_that_grew
 from warpwatch.schema.answers.comparison import Cause
+from warpwatch.schema.kernel import InstructionKind, Location, SourceLine
 from warpwatch.schema.profiles import DURATION
-from warpwatch.schema.run import InstructionKind, Location, SourceLine
 from warpwatch.units.formatting import ARROW, compact, percent
 
 # Spills have their own estimate, and more MMAs or copies are the work itself.
