@@ -171,7 +171,7 @@ class Reconciler:
         dropped = self.results.run(row.after_run).commit
         for each in found if dropped and dropped.subject else ():
             subject = self.history.summary(each.after.results[-1][0]).subject
-            if each.before.point is before.slot and dropped and subject == dropped.subject:
+            if each.before.point is before.point and dropped and subject == dropped.subject:
                 return StoredChange(row.kind, each.before.order, each.after.order, row.ratio, True)
         return None
 
