@@ -49,8 +49,8 @@ def noise_from(times: Sequence[float]) -> RunNoise | None:
 
 def pack_left(figures: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Moves each row's NaNs to its end. Also returns the column that each figure came from."""
-    columns = np.argsort(np.isnan(figures), axis=1, kind="stable")
-    return np.take_along_axis(figures, columns, axis=1), columns
+    columns = np.isnan(figures).argsort(axis=1, kind="stable")
+    return figures[np.arange(len(figures))[:, None], columns], columns
 
 
 def noises_from(times: Floats, steps: int = 0) -> list[RunNoise | None]:
@@ -62,7 +62,7 @@ def noises_from(times: Floats, steps: int = 0) -> list[RunNoise | None]:
         return [None] * len(times)
     halves = np.sort(np.diff(np.log(pack_left(times)[0]), axis=1) ** 2 / 2, axis=1)
     counts = np.isfinite(halves).sum(axis=1)
-    sums = np.cumsum(np.nan_to_num(halves), axis=1)
+    sums = np.fmax(halves, 0).cumsum(axis=1)
     # Real steps are not noise, so the largest differences are left out if they lie far beyond the rest.
     most = np.maximum(counts - counts // 4, 1)
     usual = np.minimum(most, np.maximum(counts - steps, counts // 3 + 1))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from warpwatch.analysis.changepoints.steps.segment_stats import Floats
+from warpwatch.analysis.changepoints.steps.segment_stats import Floats, fast_median
 from warpwatch.analysis.compare.noise import pack_left
 
 Mask = NDArray[np.bool_]
@@ -86,6 +86,9 @@ def numbered(names: Sequence[Hashable]) -> Indices:
 
 def row_medians(values: Floats) -> Floats:
     """Returns each row's median without its NaNs, or NaN for a row that has nothing else."""
+    # Detection asks this of each series by itself, where numpy's overhead would be most of the time.
+    if len(values) == 1 and len(known := values[np.isfinite(values)]):
+        return np.array([fast_median(known)])
     ordered, counts, rows = np.sort(values, axis=1), np.isfinite(values).sum(axis=1), np.arange(len(values))
     medians: Floats = (ordered[rows, counts // 2] + ordered[rows, (counts - 1) // 2]) / 2
     return medians
