@@ -36,7 +36,8 @@ def run(workspace, generate, requests, monkeypatch, warpwatch):
             ]
             return generate.run(*results, project=request.project, environment=name)
 
-        monkeypatch.setattr("warpwatch.worker.env.prepare.measure", measure)
+        for caller in ("env.prepare", "tune.built_in"):
+            monkeypatch.setattr(f"warpwatch.worker.{caller}.measure", measure)
         monkeypatch.setattr(
             "warpwatch.worker.env.prepare.prepare_interpreter", lambda name, *_: Interpreter(name, "python")
         )
