@@ -34,7 +34,8 @@ def run(workspace, generate, requests, monkeypatch, warpwatch):
                 generate.result(provider=status, status=status, message="[red]why\x1b[2J", kernels=kernels)
                 for status in outcome.split()
             ]
-            return generate.run(*results, project=request.project, environment=name)
+            software = {"triton": "3.6.0", "warpwatch": "0.2.0"}
+            return generate.run(*results, project=request.project, environment=name, software=software)
 
         for caller in ("env.prepare", "tune.built_in"):
             monkeypatch.setattr(f"warpwatch.worker.{caller}.measure", measure)
