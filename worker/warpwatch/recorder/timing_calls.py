@@ -11,7 +11,6 @@ import os
 import sys
 import time
 import timeit
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -246,14 +245,12 @@ def _trace_calls(call: Callable[[], object], case: _Case, entry: journal.CaseEnt
 
 def _host_ns(call: Callable[[], object], case: _Case) -> int | None:
     """Returns the quickest launch, as for a benchmark, or None if the call waits for the GPU."""
-    from warpwatch.bench.device.accelerator import warning_of_waits
+    from warpwatch.bench.device.accelerator import recording_waits
 
     case.reset()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        with warning_of_waits():
-            call()
-    if any("called a synchronizing" in str(each.message) for each in caught):
+    with recording_waits() as waits:
+        call()
+    if waits:
         return None
     times_ns = []
     for _ in _repeats(case, HOST_CALLS):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import triton
 
-from .tables import SHIPPED, Choice, look_up, read_files, tables_for
+from .tables import SHIPPED, Choice, Tables, look_up, read_files, tables_for
 
 MOST_THREADS = 1024
 
@@ -21,11 +21,15 @@ def architecture() -> int:
 
 
 @functools.cache
+def _tables(device: str, arch: int) -> Tables:
+    return tables_for(read_files(SHIPPED), device, arch, triton.__version__)
+
+
+@functools.cache
 def tuned(kernel: str, size: int, **kind: int) -> Choice:
     driver = triton.runtime.driver.active
     device = torch.cuda.get_device_name() if driver.get_active_torch_device().type == "cuda" else ""
-    tables = tables_for(read_files(SHIPPED), device, architecture(), triton.__version__)
-    return fit_to(look_up(tables, kernel, size, **kind), driver.get_current_target())
+    return fit_to(look_up(_tables(device, architecture()), kernel, size, **kind), driver.get_current_target())
 
 
 def fit_to(choice: Choice, target: Any) -> Choice:

@@ -26,6 +26,17 @@ def spin(cycles: float) -> None:
 
 
 @contextlib.contextmanager
+def recording_waits() -> Iterator[list[warnings.WarningMessage]]:
+    """Gives a list which, after the block, holds a warning for each time that it waited for the GPU."""
+    waits: list[warnings.WarningMessage] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with warning_of_waits():
+            yield waits
+    waits += [each for each in caught if "called a synchronizing" in str(each.message)]
+
+
+@contextlib.contextmanager
 def warning_of_waits() -> Iterator[None]:
     set_mode = getattr(runtime(), "set_sync_debug_mode", lambda mode: None)
     set_mode("warn")

@@ -25,13 +25,13 @@ from warpwatch.bench.passes.protocol import ProcessPlan, Rerun
 ProviderType = TypeVar("ProviderType")
 # torch and Triton end their errors with lines like these, where a short report looks for the cause.
 _ADVICE = (
-    *(
-        "Search for `cudaError",
-        "CUDA kernel errors might be",
-        "For debugging consider",
-        "Compile with `TORCH_",
-    ),
-    *("Set TORCHDYNAMO_VERBOSE", "Set TORCH_LOGS", "Repro command:"),
+    "Search for `cudaError",
+    "CUDA kernel errors might be",
+    "For debugging consider",
+    "Compile with `TORCH_",
+    "Set TORCHDYNAMO_VERBOSE",
+    "Set TORCH_LOGS",
+    "Repro command:",
 )
 
 

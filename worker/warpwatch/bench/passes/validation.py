@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,7 +17,7 @@ from warpwatch.bench.checking.errors import Wrong
 from warpwatch.bench.checking.guards import Guards
 from warpwatch.bench.checking.inspection import Inspection, Trace, tensor_core_formats
 from warpwatch.bench.checking.low_precision import Precision
-from warpwatch.bench.device.accelerator import runtime, warning_of_waits
+from warpwatch.bench.device.accelerator import recording_waits, runtime
 from warpwatch.bench.device.kernel_source import source_line
 from warpwatch.bench.invoke.calls import Call, Inputs, refuse_changed_inputs, seeded_inputs
 from warpwatch.bench.invoke.tensors import poison, poisoned_heap, tensors_in
@@ -223,11 +222,8 @@ def observed(context: PassContext, tested: ProviderUnderTest) -> Iterator[None]:
     runtime().synchronize()
     runtime().reset_peak_memory_stats()
     before = runtime().memory_allocated()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        with warning_of_waits():
-            yield
-    waits = [warning for warning in caught if "called a synchronizing" in str(warning.message)]
+    with recording_waits() as waits:
+        yield
     tested.synchronizes = bool(waits)
     if waits:
         tested.fields["host_wait"] = source_line(waits[0].filename, waits[0].lineno)

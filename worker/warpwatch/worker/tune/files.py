@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from warpwatch.schema.errors import WarpwatchError
+from warpwatch.schema.errors import WarpwatchError, field_path
 from warpwatch.schema.run import Run
 from warpwatch.suite.tables import SHIPPED, Tables, read_files, tables_for
 from warpwatch.worker.spool import write_atomically
 
 
-class TableRow(BaseModel, strict=True):
+class TunedCase(BaseModel, strict=True):
     case: dict[str, int | bool]
     choice: dict[str, int]
 
@@ -21,7 +21,7 @@ class ConfigurationFile(BaseModel):
 
     device: str | None
     triton: str | None
-    kernels: dict[str, list[TableRow]]
+    kernels: dict[str, list[TunedCase]]
 
 
 def kept_folder(home: Path) -> Path:
@@ -36,7 +36,7 @@ def configuration_files(home: Path) -> dict[str, bytes]:
             ConfigurationFile.model_validate_json(content)
         except ValidationError as error:
             first = error.errors()[0]
-            cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+            cause = ": ".join(filter(None, [field_path(first["loc"]), first["msg"]]))
             raise WarpwatchError(
                 f"{kept_folder(home) / name} holds no valid configurations ({cause}); correct or delete it"
             ) from None

@@ -125,15 +125,7 @@ class KernelChanges:
             return found
         if not self.added and not self.gone:
             return found
-        added, gone = _group_words(self.added), _group_words(self.gone)
-        if spilling := max(self.added, key=lambda each: each.get("spill_bytes", 0), default={}):
-            which = "which" if len(self.added) == 1 else f"of which {kernel_words(spilling['name'])}"
-            if spilled := spilling.get("spill_bytes"):
-                added += f", {which} spills {spilled:,} bytes a thread" + "," * bool(self.gone)
-        if self.added and self.gone:
-            text = f"launches {added} in place of {gone}"
-        else:
-            text = f"now launches {added}" if self.added else f"no longer launches {gone}"
+        text = _came_and_went(self.added, self.gone)
         return [*found, Cause(kind="kernels", kernel=(self.added or self.gone)[0]["name"], text=text)]
 
     def instructions(self) -> Iterator[Cause]:
@@ -312,6 +304,16 @@ def _grid(grid: Sequence[int]) -> str:
 
 def kernel_words(name: str) -> str:
     return kernel_name(name, 48)
+
+
+def _came_and_went(added: Sequence[Fields], gone: Sequence[Fields]) -> str:
+    if not added:
+        return f"no longer launches {_group_words(gone)}"
+    words, spilling = _group_words(added), max(added, key=lambda each: each.get("spill_bytes", 0))
+    if spilled := spilling.get("spill_bytes"):
+        which = "which" if len(added) == 1 else f"of which {kernel_words(spilling['name'])}"
+        words += f", {which} spills {spilled:,} bytes a thread{',' if gone else ''}"
+    return f"launches {words} in place of {_group_words(gone)}" if gone else f"now launches {words}"
 
 
 def _group_words(kernels: Sequence[Fields]) -> str:
