@@ -31,6 +31,12 @@ def launch_all():
         operands = [each.cuda() for rows in (m, n) for each in quantise(torch.randn(rows, k))]
         for ctas in (1, 2):
             matmul_with(*operands, ctas=ctas, columns=columns, stages=4, band=8, strip=64, overlap=1)
+    # K is long enough for each stage of the fused kernels' pipelines to be used again.
+    operands = [each.cuda() for rows in (19, 200) for each in quantise(torch.randn(rows, 2080))]
+    for specialised, warps in ((0, 4), (1, 8), (1, 16)):
+        fused = {"rows": 32, "depth": 128, "stages": 4, "specialised": specialised, "warps": warps}
+        matmul_with(*operands, columns=64, splits=1, **fused)
+        matmul_with(*operands, columns=128, splits=2, upcast_first=1, **fused)
     torch.cuda.synchronize()
 
 

@@ -108,6 +108,16 @@ def test_the_fused_kernel_is_right_on_this_gpu(measured):
 
 
 @pytest.mark.gpu
+def test_the_specialised_fused_kernel_is_right_on_hopper(measured):
+    providers = ["specialised", "specialised, split"]
+    run = measured("awkward_mxfp8.py", device="gpu", quick=False, providers=providers)
+    if {each.status for each in run.results} == {"skipped"}:
+        pytest.skip(run.results[0].message)
+    assert len(run.results) == 14
+    assert [(e.params, e.provider, e.message) for e in run.results if e.max_error is None] == []
+
+
+@pytest.mark.gpu
 def test_awkward_shapes_and_scales_are_within_tolerance(under_later_triton):
     gluon = ["1cta", "2cta", "1cta wide", "2cta wide"]
     run = under_later_triton("awkward_mxfp8.py", device="gpu", quick=False, providers=gluon)

@@ -47,6 +47,10 @@ def matmul_with(*operands: torch.Tensor, ctas: int = 1, **choice: Any) -> torch.
         return gluon_with(*operands, ctas=ctas, **choice)
     if architecture() < 80:
         raise Skip("it needs the bf16 tensor cores of an NVIDIA GPU from Ampere on")
+    if choice.get("specialised"):
+        if architecture() != 90:
+            raise Skip("it needs the wgmma of sm_90")
+        require_gluon_kernel(1)
     if "splits" in choice:
         return fused.matmul(*operands, arch=architecture(), **choice)
     return portable.matmul(*operands, arch=architecture(), **choice)

@@ -16,22 +16,29 @@ GROUP_SIZE = tl.constexpr(GROUP)
 
 
 @triton.jit
-def upcast_permuted(values: tl.tensor, scales: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
-    """Upcasts a tile, and permutes every 64 values along K. Both operands get the same permutation.
+def upcast_permuted(
+    values: tl.tensor, scales: tl.tensor, dtype: tl.constexpr, SPAN: tl.constexpr = 64
+) -> tl.tensor:
+    """Upcasts a tile, and permutes every ``SPAN`` values along K. Both operands get the same permutation.
 
-    The MMA gives each thread separate pairs of values. After the permutation, a thread's pairs come from 16
-    consecutive bytes, which take one load and share one scale.
+    The MMA gives each thread separate pairs of values. After the permutation, a thread's pairs come from
+    consecutive bytes, which are loaded together and share one scale.
     """
     ROWS: tl.constexpr = values.shape[0]
     DEPTH: tl.constexpr = values.shape[1]
     groups = decode_values(values).to(dtype).reshape(ROWS, DEPTH // GROUP_SIZE, GROUP_SIZE)
     scaled = groups * decode_scale(scales).to(dtype).reshape(ROWS, DEPTH // GROUP_SIZE, 1)
-    return scaled.reshape(ROWS, DEPTH // 64, 4, 8, 2).permute(0, 1, 3, 2, 4).reshape(ROWS, DEPTH)
+    return scaled.reshape(ROWS, DEPTH // SPAN, 4, SPAN // 8, 2).permute(0, 1, 3, 2, 4).reshape(ROWS, DEPTH)
 
 
 @triton.jit
 def load_a(
-    a: tl.tensor, scales: tl.tensor, starts: tl.tensor, BLOCK_K: tl.constexpr, dtype: tl.constexpr
+    a: tl.tensor,
+    scales: tl.tensor,
+    starts: tl.tensor,
+    BLOCK_K: tl.constexpr,
+    dtype: tl.constexpr,
+    SPAN: tl.constexpr = 64,
 ) -> tl.tensor:
     """Loads and upcasts ``BLOCK_K`` values from each of the offsets ``starts``."""
     values = tl.load(a + starts + tl.arange(0, BLOCK_K)[None, :])
@@ -39,7 +46,9 @@ def load_a(
     PER_WORD: tl.constexpr = 4 * GROUP_SIZE
     offsets = starts // PER_WORD + tl.arange(0, BLOCK_K // PER_WORD)[None, :]
     words = tl.load(scales.to(tl.pointer_type(tl.int32)) + offsets)
-    return upcast_permuted(values, (words[:, :, None] >> 8 * tl.arange(0, 4)[None, None, :]) & 255, dtype)
+    return upcast_permuted(
+        values, (words[:, :, None] >> 8 * tl.arange(0, 4)[None, None, :]) & 255, dtype, SPAN
+    )
 
 
 @triton.jit
@@ -49,6 +58,7 @@ def upcast_ahead(
     target: tl.tensor,
     size: int,
     BLOCK_K: tl.constexpr,
+    SPAN: tl.constexpr,
     OVERLAPPED: tl.constexpr,
 ) -> None:
     if OVERLAPPED:
@@ -56,7 +66,7 @@ def upcast_ahead(
     # Offsets past the end do the last piece again.
     pieces = tl.program_id(0).to(tl.int64) * 16 + tl.arange(0, 16)[:, None]
     starts = tl.minimum(pieces, size // BLOCK_K - 1) * BLOCK_K
-    tile = load_a(a, scales, starts, BLOCK_K, target.dtype.element_ty)
+    tile = load_a(a, scales, starts, BLOCK_K, target.dtype.element_ty, SPAN)
     tl.store(target + starts + tl.arange(0, BLOCK_K)[None, :], tile)
 
 
@@ -143,6 +153,7 @@ def matmul(
     stages: int,
     splits: int,
     upcast_first: int = 0,
+    specialised: int = 0,
     dtype: torch.dtype = torch.bfloat16,
 ) -> torch.Tensor:
     """Multiplies in tiles of ``rows`` by ``columns`` by ``depth``, where ``depth`` is at least 128.
@@ -158,18 +169,24 @@ def matmul(
     left: tuple[torch.Tensor, torch.Tensor | None] = as_loadable(a, arch), a_scales
     if upcast_first:
         upcast_a = torch.empty_like(a, dtype=dtype)
-        upcast_ahead[(triton.cdiv(M * K, 16 * 128),)](*left, upcast_a, M * K, 128, overlapped)
+        span = 128 if specialised else 64
+        upcast_ahead[(triton.cdiv(M * K, 16 * 128),)](*left, upcast_a, M * K, 128, span, overlapped)
         left = upcast_a, None
     c = torch.empty(M, N, dtype=dtype, device=a.device)
     parts = c.new_empty(splits, M, N, dtype=torch.float32) if splits > 1 else c
-    matmul_fused[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
-        *(*left, as_loadable(b, arch), b_scales, parts, M, N, K, rows, columns, depth, splits),
-        DTYPE=tl.bfloat16 if dtype == torch.bfloat16 else tl.float32,
-        OVERLAPPED=overlapped,
-        num_warps=warps,
-        num_stages=stages,
-        launch_pdl=overlapped and bool(upcast_first),
-    )
+    if specialised:
+        from . import sm90_fused
+
+        sm90_fused.launch(*left, b, b_scales, parts, (rows, columns, depth), stages, splits, warps // 4)
+    else:
+        matmul_fused[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
+            *(*left, as_loadable(b, arch), b_scales, parts, M, N, K, rows, columns, depth, splits),
+            DTYPE=tl.bfloat16 if dtype == torch.bfloat16 else tl.float32,
+            OVERLAPPED=overlapped,
+            num_warps=warps,
+            num_stages=stages,
+            launch_pdl=overlapped and bool(upcast_first),
+        )
     if splits > 1:
         sum_splits[(triton.cdiv(M * N, 1024),)](
             parts, c, M * N, splits, 1024, overlapped, launch_pdl=overlapped

@@ -23,6 +23,13 @@ DEFAULT_SM_COUNT = 132
 _DTYPES = {torch.bfloat16: gl.bfloat16, torch.float8_e4m3fn: gl.float8e4nv, torch.uint8: gl.uint8}
 
 
+def descriptor(
+    tensor: torch.Tensor, box: list[int], cluster_layout: list[list[int]] | None = None
+) -> TensorDescriptor:
+    layout = gl.NVMMASharedLayout.get_default_for(box, _DTYPES[tensor.dtype], cga_layout=cluster_layout)
+    return TensorDescriptor.from_tensor(tensor, box, layout)
+
+
 @dataclass(frozen=True)
 class Tiling:
     """A kernel's configuration. Each CTA computes 128 rows of a tile that is ``columns`` wide.
@@ -62,8 +69,7 @@ class Tiling:
         None, each holds the whole box.
         """
         pair = [[int(axis == split) for axis in range(len(box))]] if self.ctas == 2 else None
-        layout = gl.NVMMASharedLayout.get_default_for(box, _DTYPES[tensor.dtype], cga_layout=pair)
-        return TensorDescriptor.from_tensor(tensor, box, layout)
+        return descriptor(tensor, box, pair)
 
 
 @gluon.jit
