@@ -23,7 +23,7 @@ SPAN = gl.constexpr(128)
 
 @gluon.jit
 def producer(
-    source: Descriptor, buffers: Shared, barriers: gl.tuple, row: gl.tensor, STEPS: gl.constexpr
+    source: Descriptor, buffers: Shared, scales: Descriptor, words: Shared, barriers: gl.tuple, row: gl.tensor, STEPS: gl.constexpr
 ) -> None:
     full, empty = barriers
     STAGES: gl.constexpr = full.shape[0]
@@ -34,38 +34,16 @@ def producer(
     for step in range(STEPS):
         stage, k = step % STAGES, (gl.program_id(2) * STEPS + step) * buffers.shape[2]
         mbarrier.wait(empty.index(stage), (step // STAGES + 1) & 1)
-        mbarrier.expect(full.index(stage), TILES * source.block_type.nbytes)
+        mbarrier.expect(full.index(stage), TILES * (source.block_type.nbytes + scales.block_type.nbytes * (source.dtype != gl.bfloat16)))
         for tile in gl.static_range(TILES):
             top = row + tile * buffers.shape[1]
             start_load(source, [top, k], full.index(stage), buffers.index(TILES * stage + tile))
-
-
-@gluon.jit
-def load_scales(
-    scales: gl.tensor,
-    row: gl.tensor,
-    rows: gl.tensor,
-    block: gl.tensor,
-    tiles: Shared,
-    LAYOUT: gl.constexpr,
-    K: gl.constexpr,
-) -> gl.tensor:
-    """Loads the scales of one of ``tiles``, each in the word of four that holds it.
-
-    Past the end it repeats the last row, or the last block of K.
-    """
-    ROWS: gl.constexpr = tiles.shape[1]
-    GROUPS: gl.constexpr = tiles.shape[2] // 32
-    PLANE: gl.constexpr = gl.SliceLayout(2, LAYOUT)
-    starts = gl.minimum(row + gl.arange(0, ROWS, gl.SliceLayout(1, PLANE)), rows - 1).to(gl.int64) * (
-        K // 128
-    )
-    groups = gl.minimum(block * GROUPS, K // 32 - GROUPS) + gl.arange(0, GROUPS, gl.SliceLayout(0, PLANE))
-    return gl.load(scales.to(gl.pointer_type(gl.int32)) + starts[:, None] + groups[None, :] // 4)
+            if source.dtype != gl.bfloat16:
+                start_load(scales, [top, k // 512 * 4], full.index(stage), words.index(TILES * stage + tile))
 
 
 @gluon.constexpr_function
-def group_layout(rows: int, depth: int, for_mma: bool) -> gl.DistributedLinearLayout:
+def group_layout(rows: int, depth: int, for_mma: bool, width: int = 32) -> gl.DistributedLinearLayout:
     """The layout of a tile as rows, groups and 32 values, in which each thread holds whole groups.
 
     For the MMA, a warp takes 16 rows. Otherwise it takes 8, so that fewer rows keep all four warps busy.
@@ -74,19 +52,25 @@ def group_layout(rows: int, depth: int, for_mma: bool) -> gl.DistributedLinearLa
     rest += [[0, 2**bit, 0] for bit in range(2, (depth // 32).bit_length() - 1)]
     warps = rest[1:3] if for_mma else rest[:2]
     return gl.DistributedLinearLayout(
-        [[0, 0, 2**bit] for bit in range(5)] + [each for each in rest if each not in warps],
+        [[0, 0, 2**bit] for bit in range(width.bit_length() - 1)] + [each for each in rest if each not in warps],
         [[0, 1, 0], [0, 2, 0], [1, 0, 0], [2, 0, 0], [4, 0, 0]],
         warps,
         [],
-        [rows, depth // 32, 32],
+        [rows, depth // 32, width],
     )
 
 
 @gluon.jit
-def upcast_tile(tile: Shared, words: gl.tensor, LAYOUT: gl.constexpr) -> gl.tensor:
+def upcast_tile(tile: Shared, lines: Shared, block: gl.tensor, FOR_MMA: gl.constexpr) -> gl.tensor:
     """Upcasts a tile, and permutes K so that the pairs which the MMA wants from a thread are its own."""
     ROWS: gl.constexpr = tile.shape[0]
     DEPTH: gl.constexpr = tile.shape[1]
+    LAYOUT: gl.constexpr = group_layout(ROWS, DEPTH, FOR_MMA)
+    FOUR: gl.constexpr = group_layout(ROWS, DEPTH, FOR_MMA, 4)
+    wanted = (block * (DEPTH // 128) + gl.arange(0, DEPTH // 32, gl.SliceLayout(0, gl.SliceLayout(2, FOUR))) // 4) % 4
+    four = gl.arange(0, 4, gl.SliceLayout(0, gl.SliceLayout(1, FOUR)))
+    words = gl.sum(gl.where(wanted[None, :][:, :, None] == four[None, :][:, None, :], lines.load(gl.SliceLayout(1, FOUR))[:, None, :], 0), 2)
+    words = gl.convert_layout(words, gl.SliceLayout(2, LAYOUT), assert_trivial=True)
     flat: gl.constexpr = gl.zeros((ROWS, DEPTH // 32, 32), gl.int8, LAYOUT).reshape(ROWS, DEPTH).type.layout
     values = gl.convert_layout(tile.load(flat).reshape(ROWS, DEPTH // 32, 32), LAYOUT, assert_trivial=True)
     scales = (
@@ -136,23 +120,17 @@ def consumer(
     UPCASTS_A: gl.constexpr = a_tiles.dtype != gl.bfloat16
     row, column = gl.program_id(1) * BLOCK_M, (gl.program_id(0) * TILES + INDEX % TILES) * BLOCK_N
     first = gl.program_id(2) * STEPS
-    # TMA cannot load so few bytes of a row, so the consumer loads the scales itself, one turn ahead.
-    b_scale = load_scales(b_scales, column, N, first + TURN, b_tiles, B_LAYOUT, K)
-    if UPCASTS_A:
-        a_scale = load_scales(a_scales, row, M, first + TURN, a_tiles, A_LAYOUT, K)
     acc = gl.zeros((BLOCK_N, BLOCK_M), gl.float32, ACC_LAYOUT)
     for step in range(TURN, STEPS, TURNS):
-        stage, ahead = step % STAGES, first + step + TURNS
+        stage = step % STAGES
         mbarrier.wait(full.index(stage), (step // STAGES) & 1)
         if UPCASTS_A:
             a = upcast_a.index(INDEX)
-            a.store(upcast_tile(a_tiles.index(stage), a_scale, A_LAYOUT))
+            a.store(upcast_tile(a_tiles.index(stage), a_scales.index(stage), first + step, False))
             fence_async_shared()
-            a_scale = load_scales(a_scales, row, M, ahead, a_tiles, A_LAYOUT, K)
         else:
             a = a_tiles.index(stage)
-        b = upcast_tile(b_tiles.index(TILES * stage + INDEX % TILES), b_scale, B_LAYOUT)
-        b_scale = load_scales(b_scales, column, N, ahead, b_tiles, B_LAYOUT, K)
+        b = upcast_tile(b_tiles.index(TILES * stage + INDEX % TILES), b_scales.index(TILES * stage + INDEX % TILES), first + step, True)
         b = gl.convert_layout(b, gl.DotOperandLayout(0, ACC_LAYOUT, 2), assert_trivial=True)
         in_flight = hopper.warpgroup_mma(b, a.permute((1, 0)), acc, is_async=True)
         acc = hopper.warpgroup_mma_wait(0, deps=(in_flight,))
@@ -171,9 +149,9 @@ def consumer(
 @gluon.jit
 def matmul_streaming(
     a: Descriptor,
-    a_scales: gl.tensor,
+    a_scales: Descriptor,
     b: Descriptor,
-    b_scales: gl.tensor,
+    b_scales: Descriptor,
     c: gl.tensor,
     M: int,
     N: gl.constexpr,
@@ -199,9 +177,10 @@ def matmul_streaming(
     else:
         SUMS: gl.constexpr = gl.NVMMASharedLayout.get_default_for([BLOCK_N, BLOCK_M], gl.float32)
         sums = gl.allocate_shared_memory(gl.float32, [CONSUMERS - TILES, BLOCK_N, BLOCK_M], SUMS)
+    a_words, b_words = allocate_stages(a_scales, STAGES), allocate_stages(b_scales, TILES * STAGES)
     ring = allocate_barriers(STAGES, 2, False), allocate_barriers(STAGES, TILES, False)
     barriers = ring[0], ring[1], allocate_barriers(1, max(CONSUMERS - TILES, 1), False)
-    tensors, buffers = (a_scales, b_scales, c, M), (a_tiles, b_tiles, upcast_a, sums)
+    tensors, buffers = (a_words, b_words, c, M), (a_tiles, b_tiles, upcast_a, sums)
     SHAPE: gl.constexpr = (K, STEPS, TURNS, N)
     row, column = gl.program_id(1) * BLOCK_M, gl.program_id(0) * TILES * BLOCK_N
     if CONSUMERS == 2:
@@ -209,8 +188,8 @@ def matmul_streaming(
             [
                 (consumer, (tensors, buffers, barriers, SHAPE, gl.constexpr(0))),
                 (consumer, (tensors, buffers, barriers, SHAPE, gl.constexpr(1))),
-                (producer, (b, b_tiles, ring, column, STEPS)),
-                (producer, (a, a_tiles, ring, row, STEPS)),
+                (producer, (b, b_tiles, b_scales, b_words, ring, column, STEPS)),
+                (producer, (a, a_tiles, a_scales, a_words, ring, row, STEPS)),
             ],
             [4, 1, 1],
             [232, 24, 24],
@@ -222,8 +201,8 @@ def matmul_streaming(
                 (consumer, (tensors, buffers, barriers, SHAPE, gl.constexpr(1))),
                 (consumer, (tensors, buffers, barriers, SHAPE, gl.constexpr(2))),
                 (consumer, (tensors, buffers, barriers, SHAPE, gl.constexpr(3))),
-                (producer, (b, b_tiles, ring, column, STEPS)),
-                (producer, (a, a_tiles, ring, row, STEPS)),
+                (producer, (b, b_tiles, b_scales, b_words, ring, column, STEPS)),
+                (producer, (a, a_tiles, a_scales, a_words, ring, row, STEPS)),
             ],
             [4, 4, 4, 1, 1],
             [112, 112, 112, 24, 24],
@@ -247,8 +226,8 @@ def launch(
     if stages % (turns := consumers // tiles):
         raise ValueError("Each stage must always go to the same consumers, which could else miss a phase.")
     matmul_streaming[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
-        *(descriptor(a, [rows, depth]), b_scales if a_scales is None else a_scales),
-        *(descriptor(b, [WARPGROUP_ROWS, depth]), b_scales),
+        *(descriptor(a, [rows, depth]), descriptor((b_scales if a_scales is None else a_scales).view(torch.int32), [rows, 4])),
+        *(descriptor(b, [WARPGROUP_ROWS, depth]), descriptor(b_scales.view(torch.int32), [WARPGROUP_ROWS, 4])),
         *(parts, M, N, K, K // depth // splits, stages, tiles, turns),
         num_warps=4,
         launch_pdl=a_scales is None,
