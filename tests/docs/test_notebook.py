@@ -24,7 +24,13 @@ def test_the_notebook_checks_compares_charts_and_stores(tmp_path, monkeypatch):
     shown = [[each.data for each in cell.get("outputs", []) if "data" in each] for cell in notebook.cells]
     (first, chart), (comparison,), (second, _), (sweep, _), (frame,), (stored,) = filter(None, shown)
     assert "wrong: softmax hasty" in first["text/html"]
-    assert [each["name"] for each in chart["application/vnd.plotly.v1+json"]["data"]] == ["torch", "failed"]
+    traces = chart["application/vnd.plotly.v1+json"]["data"]
+    assert [each["name"] for each in traces] == ["torch", "failed: hasty"]
+    rules = [
+        line for line in second["text/plain"].splitlines() if "\N{BOX DRAWINGS LIGHT HORIZONTAL}" in line
+    ]
+    assert 0 < len(rules[0]) <= 88
+    assert "min-width:89ch" in second["text/html"]
     assert "spills 0 \N{RIGHTWARDS ARROW}" in comparison["text/plain"]
     assert "local_memory (high" in second["text/plain"]
     assert "3 compiled, 3 ok" in sweep["text/plain"]

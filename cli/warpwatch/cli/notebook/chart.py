@@ -46,10 +46,18 @@ def figures_of(run: Run) -> list[graph_objects.Figure]:
             figure = graph_objects.Figure(_without_stylesheet(drawn))
             width = ONE_CASE_WIDTH_PX if len(panel.rows) == 1 else None
             figure.update_layout(height=HEIGHT_PX, width=width, template="plotly_white")
+            # Without a name, a cross would seem to belong to the bar above it.
+            failed = (each.provider for each in columns if _has_failed(each, panel.rows))
+            name = escape(f"failed: {', '.join(failed)}", 60)
+            figure.update_traces({"name": name, "showlegend": True}, selector={"name": "failed"})
             if panel.title:
                 figure.update_layout(title={"text": escape(panel.title), "x": 1, "font_size": 13})
             figures.append(figure)
     return figures
+
+
+def _has_failed(column: ProviderColumn, rows: Iterable[CaseRow]) -> bool:
+    return any(row.cells[column].point.failures for row in rows if column in row.cells)
 
 
 def _without_stylesheet(value: Any) -> Any:

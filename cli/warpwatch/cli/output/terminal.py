@@ -14,10 +14,21 @@ from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.terminal_theme import TerminalTheme
 
 LOG_INTERVAL_S = 5.0
-RECORDED_WIDTH = 110
-_HTML = '<pre style="white-space:pre-wrap;word-break:normal;line-height:1.25">{code}</pre>'
+# Tables of this width fit in a notebook on a laptop. In a narrower one they scroll, and only prose wraps.
+RECORDED_WIDTH = 88
+_HTML = (
+    '<div style="overflow-x:auto"><pre style="white-space:pre-wrap;word-break:normal;line-height:1.25;'
+    f'min-width:{RECORDED_WIDTH + 1}ch">{{code}}</pre></div>'
+)
+# A notebook may be light or dark, and this theme's red, green and yellow can be read on both.
+_THEME = TerminalTheme(
+    (255, 255, 255),
+    (0, 0, 0),
+    [(0, 0, 0), (226, 55, 55), (35, 145, 65), (175, 120, 0), *[(128, 128, 128)] * 4],
+)
 _recorder: ContextVar[Console | None] = ContextVar("recorder", default=None)
 
 
@@ -53,7 +64,7 @@ def recorded(printer: Callable[[], None]) -> Recorded:
     finally:
         _recorder.reset(token)
     text = "\n".join(line.rstrip() for line in recorder.export_text(clear=False).splitlines()).strip()
-    return Recorded(text, recorder.export_html(code_format=_HTML, inline_styles=True))
+    return Recorded(text, recorder.export_html(theme=_THEME, code_format=_HTML, inline_styles=True))
 
 
 def printable(text: str) -> str:
