@@ -41,28 +41,15 @@ app.command()(up.up)
 app.command()(run.run)
 # Whatever follows the command's first word is the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
-app.command()(watch.watch)
-app.command()(mcp.mcp)
-app.command()(serve.serve)
-for command in (
-    diagnose.diagnose,
-    status.status,
-    enqueue.enqueue,
-    backfill.backfill,
-    worker.worker,
-    worker.beat,
-    doctor.doctor,
-    tune.tune,
-    join.join,
-    backup.export,
-    backup.restore,
-    backup.delete,
-):
+app.command("import")(imports.import_files)
+_MEASURING = watch.watch, mcp.mcp, diagnose.diagnose, tune.tune
+_READING = status.status, compare.compare, explain.explain, report.report
+_SERVING = serve.serve, enqueue.enqueue, backfill.backfill, worker.worker, worker.beat
+_MAINTAINING = init.init, doctor.doctor, join.join, backup.export, backup.restore, backup.delete
+for command in (*_MEASURING, *_READING, *_SERVING, *_MAINTAINING):
     app.command()(command)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(jobs.app, name="jobs")
-for group in (compare, explain, imports, report, init):
-    app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 
 

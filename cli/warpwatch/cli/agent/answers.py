@@ -7,6 +7,7 @@ from warpwatch.analysis.compare.report.diagnosis import case_title
 from warpwatch.analysis.findings.explain import explain
 from warpwatch.analysis.findings.reason import reason_for
 from warpwatch.cli.output import short_report as short
+from warpwatch.schema.alerts import Change
 from warpwatch.schema.answers.comparison import Comparison, Pair, Side
 from warpwatch.schema.answers.diagnosis import TITLES, Diagnosis
 from warpwatch.schema.run import FAILURES, Result, Run
@@ -17,7 +18,7 @@ MOST_CAUSES = 2
 
 def as_text(lines: Iterable[str]) -> str:
     """Keeps each line's indentation, and lets no name or message start a line of its own."""
-    return "\n".join("  " * line.startswith(" ") + short.one_line(line) for line in lines)
+    return "\n".join("  " * line.startswith(" ") + short.short_line(line) for line in lines)
 
 
 def failure_lead(results: Sequence[Result], earlier: Sequence[Result] = ()) -> list[str]:
@@ -40,7 +41,7 @@ def failure_lead(results: Sequence[Result], earlier: Sequence[Result] = ()) -> l
 def comparison_lines(comparison: Comparison, caveat: str | None = None) -> list[str]:
     """``caveat`` says why a result that passed its check may still be wrong."""
     notable = [pair for pair in comparison.items if phrases.is_notable(pair)]
-    lead = f"{_verdict(comparison, caveat)}{_place(notable)}: {_headline(comparison, caveat)}"
+    lead = f"{_verdict(comparison, caveat)}{place_of(notable)}: {_headline(comparison, caveat)}"
     lines = [lead]
     for pair in notable[: short.MOST_LINES]:
         lines += [_pair_line(pair, caveat), *(f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES))]
@@ -55,7 +56,7 @@ def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
     """Gives the conclusions of the experiments that found something, and only the outcomes of the others."""
     pairs = [case.pair for case in diagnosis.cases]
     verdict = phrases.verdict_label(pairs[0]).upper() if pairs else "NO CHANGE SHOWN"
-    lines = [f"{verdict}{_place(pairs)}: {formatting.count(len(pairs), 'case')} diagnosed."]
+    lines = [f"{verdict}{place_of(pairs)}: {formatting.count(len(pairs), 'case')} diagnosed."]
     for case in diagnosis.cases:
         lines += [case_title(case), *(f"  {each}" for each in phrases.cause_words(case.pair, MOST_CAUSES))]
         found = [each for each in case.experiments if each.outcome == "found"]
@@ -105,9 +106,9 @@ def _headline(comparison: Comparison, caveat: str | None) -> str:
     return f"{phrases.headline(comparison)}."
 
 
-def _place(pairs: Sequence[Pair]) -> str:
-    """Only the worst pair's place belongs beside the verdict."""
-    places = (cause.location for pair in pairs[:1] for cause in pair.causes if cause.explains)
+def place_of(ranked: Sequence[Pair | Change]) -> str:
+    """Only the place of the first, which is the worst, belongs beside the verdict."""
+    places = (cause.location for each in ranked[:1] for cause in each.causes if cause.explains)
     return f" at {place}" if (place := next(filter(None, places), None)) else ""
 
 

@@ -18,7 +18,7 @@ from pydantic import AnyHttpUrl
 
 from warpwatch.cli.agent.stored_tools import StoredTools
 from warpwatch.cli.agent.working_tree import WorkingTree
-from warpwatch.cli.output.short_report import one_line
+from warpwatch.cli.output.short_report import short_line
 from warpwatch.schema.errors import WarpwatchError
 
 HOST = "127.0.0.1"
@@ -77,6 +77,6 @@ def _with_clear_errors(tool: Callable[..., Any]) -> Callable[..., Awaitable[Any]
                 return await tool(**arguments)
             return await anyio.to_thread.run_sync(functools.partial(tool, **arguments))
         except (WarpwatchError, OSError) as error:
-            raise ToolError(one_line(str(error))) from None
+            raise ToolError(short_line(str(error))) from None
 
     return call

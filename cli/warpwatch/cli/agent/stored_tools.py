@@ -1,7 +1,5 @@
 """The tools that read what a server or the local database has stored. Their docstrings go to the agent."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -13,7 +11,6 @@ from warpwatch.cli.commands.status import status_lines
 from warpwatch.cli.output import short_report as short
 from warpwatch.cli.support.run_source import stored_name
 from warpwatch.cli.support.wiring import connect
-from warpwatch.client import Client
 from warpwatch.schema.alerts import RETRACTED, WORSE, Change
 from warpwatch.schema.answers.comparison import Question
 from warpwatch.schema.api import Point
@@ -37,18 +34,13 @@ class StoredTools:
     settings: Settings
     config: Config
 
-    @contextmanager
-    def _client(self) -> Iterator[Client]:
-        with connect(self.settings, self.config) as client:
-            yield client
-
     def status(self, project: ProjectName = None) -> str:
         """Say whether anything on the main branch is slower or broken now, at which commit, and why."""
-        with self._client() as client:
+        with connect(self.settings, self.config) as client:
             answer = client.status(project)
         headline, *rest = status_lines(answer)
         causes = [cause for each in answer.regressions[:1] for cause in each.causes if cause.explains]
-        place = next((f" at {cause.location}" for cause in causes if cause.location), "")
+        place = answers.place_of(answer.regressions)
         why = [f"The first cause of the worst: {cause.text}" for cause in causes[:1]]
         verdict = answer.verdict.replace("_", " ").upper()
         return answers.as_text([f"{verdict}{place}: {headline}", *why, *short.at_most(rest)])
@@ -62,7 +54,7 @@ class StoredTools:
         commits: Annotated[int, Field(ge=1, le=30, description="How many of the latest to list.")] = 6,
     ) -> str:
         """Give a benchmark's latest times on the main branch, and the commits at which they changed."""
-        with self._client() as client:
+        with connect(self.settings, self.config) as client:
             found = [each for each in client.series(project, benchmark, provider) if each.successor is None]
             if not (found := [each for each in found if _has_params(params_label(each.params), case)]):
                 known = short.at_most(sorted({each.benchmark for each in client.series(project)}))
@@ -101,7 +93,7 @@ class StoredTools:
     ) -> str:
         """Compare two stored sides: say what got slower, faster or wrong, and why. It measures nothing."""
         filters = {"project": project, "environment": environment, "device": device}
-        with self._client() as client:
+        with connect(self.settings, self.config) as client:
             named = {"head": head, "base": base}
             sides = {side: stored_name(name, client, filters) for side, name in named.items() if name}
             comparison = client.ask(Question.model_validate(filters | sides))
@@ -128,7 +120,7 @@ class StoredTools:
                 if _has_params(params_label(each.params), case)
             ]
 
-        with self._client() as client:
+        with connect(self.settings, self.config) as client:
             latest = (each.id for each in client.runs(project) if not each.is_confirmation)
             if not (run_id := run or next(latest, None)):
                 raise WarpwatchError("no run is stored yet")
@@ -155,7 +147,7 @@ class StoredTools:
         project: ProjectName = None,
     ) -> str:
         """Give the latest stored diagnosis: what experiments found behind a slowdown, and its cure."""
-        with self._client() as client:
+        with connect(self.settings, self.config) as client:
             found = next(client.diagnoses(project, alert), None)
         if found is None:
             return "NO DIAGNOSIS is stored for that. `warpwatch diagnose BASE HEAD --store` makes one."
@@ -169,8 +161,7 @@ def _has_params(label: str, wanted: str | None) -> bool:
 def _history_lead(changes: list[Change], series: int) -> str:
     if not changes:
         return f"NO CHANGE DETECTED in {series:,} series."
-    causes = (cause.location for cause in changes[0].causes if cause.explains)
-    place = next((f" at {each}" for each in causes if each), "")
+    place = answers.place_of(changes)
     verdict = changes[0].kind.replace("_", " ").upper()
     return f"{verdict}{place}: {formatting.count(len(changes), 'change')} in {series:,} series."
 

@@ -68,7 +68,7 @@ class WorkingTree:
         def say(message: str) -> None:
             # The client may have gone, and the measurement is then about to stop.
             with suppress(RuntimeError, CancelledError):
-                anyio.from_thread.run(context.report_progress, next(steps), None, short.one_line(message))
+                anyio.from_thread.run(context.report_progress, next(steps), None, short.short_line(message))
 
         def work() -> list[str]:
             target = find_run_target(self.config, project, [_inside_the_tree(each) for each in paths or []])

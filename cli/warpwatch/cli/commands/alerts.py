@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from warpwatch.analysis.compare.report.phrases import cause_label
-from warpwatch.cli.output.terminal import printable
-from warpwatch.cli.support.options import AsJson, checked_name
+from warpwatch.cli.output.terminal import print_line
+from warpwatch.cli.support.options import AsJson, OnlyProject
 from warpwatch.cli.support.wiring import configured_client
 from warpwatch.schema.alerts import RETRACTED, UNDECIDED, Alert, Decision
 
@@ -18,9 +18,7 @@ AlertId = Annotated[int, typer.Argument(metavar="ID", min=1)]
 
 @app.command("list")
 def list_(
-    project: Annotated[
-        str | None, typer.Option(callback=checked_name, help="List only this project's alerts.")
-    ] = None,
+    project: OnlyProject = None,
     everything: Annotated[bool, typer.Option("--all", help="Include speed-ups and closed alerts.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +35,7 @@ def list_(
         typer.echo(f"[{','.join(alert.model_dump_json() for alert in found)}]")
         return
     for alert in found:
-        _print(_line(alert))
+        print_line(_line(alert))
     if not found:
         typer.echo("There is no alert." if everything else "No regression is open.", err=True)
 
@@ -55,15 +53,15 @@ def show(alert_id: AlertId, as_json: AsJson = False) -> None:
         typer.echo(json.dumps({"alert": alert.model_dump(mode="json"), "changes": listed}))
         return
     for line in filter(None, (_line(alert), alert.lead.subject, alert.lead.reason, alert.conclusion)):
-        _print(line)
+        print_line(line)
     for each in alert.decisions:
         words = f"{each.decided_at:%Y-%m-%d} {each.decided_by or 'Somebody'} marked it {each.state}"
-        _print(f"{words}: {each.note}" if each.note else words)
+        print_line(f"{words}: {each.note}" if each.note else words)
     for change in reversed(changes):
         typer.echo()
-        _print(f"{change_line(change, 0)} {place_words(change)}")
+        print_line(f"{change_line(change, 0)} {place_words(change)}")
         for cause in change.causes:
-            _print(f"    {cause_label(cause)}")
+            print_line(f"    {cause_label(cause)}")
 
 
 @app.command()
@@ -78,9 +76,9 @@ def triage(
     """Decide on an alert. The decision covers the changes that it has now."""
     with configured_client() as client:
         alert = client.triage(alert_id, state, note)
-    _print(alert.model_dump_json() if as_json else _line(alert))
+    print_line(alert.model_dump_json() if as_json else _line(alert))
     if alert.lead.reason and not as_json:
-        _print(alert.lead.reason)
+        print_line(alert.lead.reason)
 
 
 @app.command()
@@ -88,7 +86,7 @@ def confirm(alert_id: AlertId, as_json: AsJson = False) -> None:
     """Ask for the job that measures both sides again and bisects."""
     with configured_client() as client:
         alert = client.confirm(alert_id)
-    _print(
+    print_line(
         alert.model_dump_json()
         if as_json
         else f"Job {alert.job_id} will confirm it; `warpwatch jobs wait {alert.job_id}` follows it."
@@ -100,7 +98,3 @@ def _line(alert: Alert) -> str:
     if not checked and alert.state in UNDECIDED and not alert.lead.confirmed:
         checked = " [not yet confirmed]"
     return f"{alert.id:>4}  {alert.state:12}  {alert.project}: {alert.title}{checked}"
-
-
-def _print(line: str) -> None:
-    typer.echo(printable(line))

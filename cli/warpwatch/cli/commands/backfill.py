@@ -12,9 +12,7 @@ from warpwatch.cli.commands.jobs import print_jobs
 from warpwatch.cli.output.terminal import stop_on_signals
 from warpwatch.cli.support.options import AsJson, DeviceName, Environments, ProjectName, Quick, Select
 from warpwatch.cli.support.run_target import project_name
-from warpwatch.cli.support.wiring import connect
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.wiring import connect, load_settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import LONGEST_LINE, names_device
 from warpwatch.worker.git.checkout import Checkout
@@ -34,8 +32,7 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Queue the last commits of the branch: both ends first, then the middle, then the quarters."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     name = project or project_name(config, Checkout.around(Path.cwd()))
     if not config.project(name).repository:
         raise WarpwatchError(

@@ -4,12 +4,10 @@ from typing import Annotated
 
 import typer
 
+from warpwatch.cli.support.options import check_report_options
 from warpwatch.schema.errors import WarpwatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def compare(
     sides: Annotated[
         list[str],
@@ -37,10 +35,7 @@ def compare(
 
     if len(sides) > 2:
         raise WarpwatchError(f"compare takes a base and a head, and got {len(sides)} sides")
-    if markdown and as_json:
-        raise WarpwatchError("choose one of --markdown and --json")
-    if threshold is not None and not 0 <= threshold <= 1000:
-        raise WarpwatchError(f"--threshold is a percentage from 0 to 1000, not {threshold}")
+    check_report_options(threshold, markdown, as_json)
     filters = {"project": project, "environment": env, "device": device, "source": source}
     comparison = compare_sides(sides[0] if len(sides) == 2 else None, sides[-1], filters, threshold)
     report_comparison(comparison, as_json=as_json, markdown=markdown, everything=everything)

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
+from warpwatch.cli.support import options
 from warpwatch.cli.support.measuring import INTERRUPTED
-from warpwatch.cli.support.options import AsJson, BenchmarkPaths, Device, Expression, ProjectName
 from warpwatch.cli.support.run_target import find_run_target
-from warpwatch.cli.support.wiring import connect
+from warpwatch.cli.support.wiring import connect, load_settings
 from warpwatch.schema.answers.diagnosis import MOST_CASES, Diagnosis
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run, Selection
 from warpwatch.schema.values import storable_text
@@ -31,13 +29,11 @@ def diagnose(
     head: Annotated[
         str, typer.Argument(help="The slow side: a commit, . for the working tree, or an environment.")
     ],
-    paths: BenchmarkPaths = None,
-    expression: Expression = None,
-    provider: Annotated[
-        list[str] | None, typer.Option(help="Look only at this provider. Repeatable.")
-    ] = None,
+    paths: options.BenchmarkPaths = None,
+    expression: options.Expression = None,
+    provider: options.Providers = None,
     env: Annotated[str | None, typer.Option(help="For two commits: the environment of both.")] = None,
-    project: ProjectName = None,
+    project: options.ProjectName = None,
     cases: Annotated[
         int, typer.Option(min=1, max=MOST_CASES, help="How many of the worst cases to diagnose.")
     ] = 3,
@@ -48,13 +44,13 @@ def diagnose(
         ),
     ] = None,
     counters: Annotated[bool, typer.Option(help="Profile the slower cases with Nsight Compute.")] = True,
-    device: Device = "auto",
-    target: Annotated[str, typer.Option(help="What to compile for when there is no GPU.")] = Request.target,
+    device: options.Device = "auto",
+    target: options.Target = Request.target,
     out: Annotated[Path, typer.Option(help="The folder for the report and the reproducers.")] = Path(
         "diagnosis"
     ),
     store: Annotated[bool, typer.Option("--store", help="Store the diagnosis, for the dashboard.")] = False,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Find out by experiment why cases got slower between two commits or two environments."""
     # Comparing needs numpy, which would slow the start of every other command.
@@ -62,8 +58,8 @@ def diagnose(
     from warpwatch.worker.diagnose.procedure import Procedure
     from warpwatch.worker.diagnose.sides import prepared_sides
 
-    settings = Settings()
-    conceal(config := load_config(settings.config))
+    settings, config = load_settings()
+    conceal(config)
     if out.exists() and not out.is_dir():
         raise WarpwatchError(f"--out {out} is a file; name a folder")
     suite = find_run_target(config, project, paths or []).request

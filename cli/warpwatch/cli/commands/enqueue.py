@@ -13,11 +13,9 @@ from warpwatch.cli.output.terminal import print_message, printable, stop_on_sign
 from warpwatch.cli.support.measuring import INTERRUPTED, exit_status
 from warpwatch.cli.support.options import AsJson, DeviceName, Environments, ProjectName, Quick, Select
 from warpwatch.cli.support.run_target import project_name
-from warpwatch.cli.support.wiring import connect
+from warpwatch.cli.support.wiring import connect, load_settings
 from warpwatch.client.retry import with_retries
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import ENDED, Job, Kind, LogPiece
 from warpwatch.schema.values import FULL_SHA
@@ -47,8 +45,7 @@ def enqueue(
     as_json: AsJson = False,
 ) -> None:
     """Ask a worker to measure a commit."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     checkout = Checkout.around(Path.cwd()) if project is None or not _is_full_sha(commit) else None
     project = project or project_name(config, checkout)
     sha = commit if _is_full_sha(commit) else checkout and checkout.resolve(commit)

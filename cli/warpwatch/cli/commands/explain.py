@@ -7,10 +7,7 @@ import typer
 
 from warpwatch.schema.errors import WarpwatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def explain(
     file: Annotated[Path, typer.Argument(help="A profiler's file or folder, or a run document.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print an object for each launch.")] = False,

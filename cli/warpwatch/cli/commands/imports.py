@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from warpwatch.cli.support.wiring import connect
-from warpwatch.schema.config.file import Config, load_config
+from warpwatch.cli.support.wiring import connect, load_settings
+from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.git.checkout import Checkout
@@ -19,10 +19,7 @@ if TYPE_CHECKING:
     from warpwatch.formats.base.report import TableReport
     from warpwatch.schema.run import Run
 
-app = typer.Typer()
 
-
-@app.command("import")
 def import_files(
     context: typer.Context,
     files: Annotated[list[Path], typer.Argument(help="Files, msprof folders, or - for standard input.")],
@@ -69,8 +66,7 @@ def import_files(
     from warpwatch.cli.support.commit_lookup import CommitLookup
     from warpwatch.formats.option_parsing import ImportOptions
 
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     checkout = Checkout.around(Path.cwd())
     only = next(iter(config.projects)) if len(config.projects) == 1 else None
     typed = ImportOptions.model_validate(context.params)

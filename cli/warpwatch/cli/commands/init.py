@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from warpwatch.cli.output.terminal import printable
+from warpwatch.cli.output.terminal import print_line
 from warpwatch.cli.support.options import AsJson, checked_name
 from warpwatch.schema.config.file import DEFAULT_FILE
 from warpwatch.schema.config.settings import Settings
@@ -19,10 +19,7 @@ from warpwatch.worker.ab.worktrees import short_list
 from warpwatch.worker.git.checkout import Checkout
 from warpwatch.worker.repo_scan import RepositoryScan, scan_repository
 
-app = typer.Typer()
 
-
-@app.command()
 def init(
     project: Annotated[
         str | None, typer.Option(callback=checked_name, help="Default: the repository's name.")
@@ -52,7 +49,7 @@ def init(
         typer.echo(text, nl=False)
     else:
         for line in (f"Wrote {file}.", *_findings(found), "", "Next:", *_next_steps(checkout, found)):
-            typer.echo(printable(storable_text(line)))
+            print_line(storable_text(line))
 
 
 def _from_root(path: Path, root: Path) -> str:

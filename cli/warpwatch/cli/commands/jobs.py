@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from warpwatch.cli.commands.enqueue import describe, follow
-from warpwatch.cli.output.terminal import printable, stop_on_signals
-from warpwatch.cli.support.options import AsJson, checked_name
+from warpwatch.cli.output.terminal import print_line, printable, stop_on_signals
+from warpwatch.cli.support.options import AsJson, OnlyProject
 from warpwatch.cli.support.wiring import configured_client
 from warpwatch.schema.jobs import Job, State
 
@@ -24,14 +24,12 @@ def print_jobs(jobs: Iterable[Job], as_json: bool) -> None:
     for job in jobs:
         commit = (job.commit or job.revision or "tip")[:7]
         columns = f"{job.id:>6}  {job.state:9}  {job.kind:12}  {commit:7}  {job.project}"
-        typer.echo(printable(f"{columns}  {' '.join((job.message or '').split())[:120]}".rstrip()))
+        print_line(f"{columns}  {' '.join((job.message or '').split())[:120]}".rstrip())
 
 
 @app.command("list")
 def list_(
-    project: Annotated[
-        str | None, typer.Option(callback=checked_name, help="List only this project's jobs.")
-    ] = None,
+    project: OnlyProject = None,
     state: Annotated[State | None, typer.Option(help="List only jobs in this state.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="List at most this many jobs.")] = 50,
     as_json: AsJson = False,

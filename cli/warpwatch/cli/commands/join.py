@@ -7,9 +7,7 @@ import typer
 
 from warpwatch.cli.support.options import AsJson, ProjectName
 from warpwatch.cli.support.run_target import project_name
-from warpwatch.cli.support.wiring import connect
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.wiring import connect, load_settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.git.checkout import Checkout
 
@@ -36,8 +34,7 @@ def join(
     as_json: AsJson = False,
 ) -> None:
     """Join each of a benchmark's old series to the new one of the same case and provider."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     project = project or project_name(config, Checkout.around(Path.cwd()))
     if any("=" not in each for each in param or []):
         raise WarpwatchError("--param takes AXIS=VALUE")

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from warpwatch.cli.support.options import Device, Target, Timeout
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.wiring import load_settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.host.credentials import conceal
 from warpwatch.worker.measure.request import Request
@@ -31,8 +30,8 @@ def mcp(
     from warpwatch.cli.agent.stored_tools import StoredTools
     from warpwatch.cli.agent.working_tree import WorkingTree
 
-    settings = Settings()
-    conceal(config := load_config(settings.config))
+    settings, config = load_settings()
+    conceal(config)
     stored = StoredTools(settings, config)
     if port is None:
         defaults = Request("", device=device, target=target, timeout_s=timeout)

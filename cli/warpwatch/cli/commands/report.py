@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpwatch.cli.output.terminal import TerminalProgress, printable
-from warpwatch.cli.support.options import AsJson, checked_name
-from warpwatch.cli.support.wiring import connect, open_database
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.output.terminal import TerminalProgress, print_line
+from warpwatch.cli.support.options import AsJson, OnlyProject
+from warpwatch.cli.support.wiring import connect, load_settings, open_database
 from warpwatch.schema.errors import WarpwatchError
 
 if TYPE_CHECKING:
@@ -20,16 +18,13 @@ if TYPE_CHECKING:
 
 MAX_PAGES = 1000
 
-app = typer.Typer()
 
-
-@app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the site.")],
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="[RUN_FILE]...", help="Default: the stored runs.")
     ] = None,
-    project: Annotated[str | None, typer.Option(callback=checked_name, help="Only this project.")] = None,
+    project: OnlyProject = None,
     pages: Annotated[int, typer.Option(min=1, help="Write at most this many pages.")] = MAX_PAGES,
     as_json: AsJson = False,
 ) -> None:
@@ -56,7 +51,7 @@ def report(
         typer.echo(json.dumps({"index": str(folder / INDEX), "pages": made.pages, "left_out": made.left_out}))
     else:
         more = f" {made.left_out:,} more were left out; --pages raises the limit." if made.left_out else ""
-        typer.echo(printable(f"Wrote {made.pages:,} pages.{more} Open {folder / INDEX}"))
+        print_line(f"Wrote {made.pages:,} pages.{more} Open {folder / INDEX}")
 
 
 def _site(stack: ExitStack, files: list[Path]) -> "Client":
@@ -68,8 +63,7 @@ def _site(stack: ExitStack, files: list[Path]) -> "Client":
     from warpwatch.formats.detect import read_path
     from warpwatch.web.app import add_pages
 
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     if files:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpwatch-")))
         settings = settings.model_copy(update={"home": home, "database_url": None})

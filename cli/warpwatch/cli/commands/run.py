@@ -10,8 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from warpwatch.cli.support import options
 from warpwatch.cli.support.measuring import Delivery, measure_and_deliver
 from warpwatch.cli.support.run_target import experiments_target, find_run_target
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.wiring import load_settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Selection
 from warpwatch.schema.values import LONGEST_NAME, Params, Scalar, params_label, storable_text
@@ -23,9 +22,7 @@ from warpwatch.worker.measure.request import Request
 def run(
     paths: options.BenchmarkPaths = None,
     expression: options.Expression = None,
-    provider: Annotated[
-        list[str] | None, typer.Option(help="Measure only this provider. Repeatable.")
-    ] = None,
+    provider: options.Providers = None,
     benchmark: Annotated[
         list[str] | None, typer.Option(help="Measure only the benchmark with this name or tag. Repeatable.")
     ] = None,
@@ -64,8 +61,7 @@ def run(
         raise WarpwatchError("--against compares two commits of your own benchmarks, in one environment")
     if sanitize and find_sanitizer() is None:
         raise WarpwatchError(f"--sanitize cannot run: {NOT_FOUND}. Install the toolkit, or set CUDA_HOME")
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     conceal(config)
     if experiments and paths:
         raise WarpwatchError("--experiments is a suite of its own, and takes no paths")

@@ -14,18 +14,17 @@ import typer
 
 from warpwatch.cli.support.logs import log_as_json
 from warpwatch.cli.support.options import Host, Port
-from warpwatch.cli.support.wiring import build_app, open_database
-from warpwatch.schema.config.file import Config, load_config
+from warpwatch.cli.support.wiring import build_app, load_settings, open_database
+from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 
 
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Serve the API and the pages."""
-    settings = Settings()
     # SIGTERM then ends the server as Ctrl-C does: after the requests in flight.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(settings, load_config(settings.config), host, port) as url:
+    with suppress(KeyboardInterrupt), serving(*load_settings(), host, port) as url:
         typer.echo(f"Warpwatch is serving at {url}", err=True)
         threading.Event().wait()
 
@@ -51,10 +50,8 @@ def serving(settings: Settings, config: Config, host: str, port: int) -> Iterato
         if ipaddress.ip_address(address).is_loopback:
             host_names = _own_names(settings, host, address)
         else:
-            host_names, settings = (
-                None,
-                settings.model_copy(update={"private": settings.private is not False}),
-            )
+            host_names = None
+            settings = settings.model_copy(update={"private": settings.private is not False})
             typer.echo(_access_warning(settings, f"{host} port {port}"), err=True)
         app = build_app(database, config, settings, wake, host_names)
         _tune_interpreter()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from warpwatch.cli.output.terminal import printable
+from warpwatch.cli.output.terminal import print_line
 from warpwatch.cli.support.options import AsJson, checked_name
 from warpwatch.cli.support.wiring import configured_client
 from warpwatch.schema.alerts import Change
@@ -28,7 +28,7 @@ def status(
         typer.echo(answer.model_dump_json())
     else:
         for line in status_lines(answer):
-            typer.echo(printable(line.replace("\n", " ")))
+            print_line(line.replace("\n", " "))
     raise typer.Exit(EXIT_STATUS[answer.verdict])
 
 

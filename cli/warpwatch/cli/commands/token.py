@@ -54,9 +54,7 @@ def list_(as_json: AsJson = False) -> None:
         rows = [{**asdict(token), "created_at": token.created_at.isoformat()} for token in tokens]
         typer.echo(json.dumps(rows))
     elif not tokens:
-        typer.echo(
-            "There are no tokens. Make one with `warpwatch token create NAME --scope write`.", err=True
-        )
+        print_message("There are no tokens. Make one with `warpwatch token create NAME --scope write`.")
     else:
         width = max(len(token.name) for token in tokens)
         for token in tokens:

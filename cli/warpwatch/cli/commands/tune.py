@@ -7,8 +7,9 @@ import typer
 
 from warpwatch.cli.output.terminal import TerminalProgress, stop_on_signals
 from warpwatch.cli.support.measuring import INTERRUPTED
-from warpwatch.schema.config.file import NEWEST_TRITON, load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.options import Expression
+from warpwatch.cli.support.wiring import load_settings
+from warpwatch.schema.config.file import NEWEST_TRITON
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.host.processes import StoppedError
@@ -19,15 +20,13 @@ from warpwatch.worker.tune.winners import keep_winners
 
 
 def tune(
-    expression: Annotated[
-        str | None, typer.Option("-k", metavar="EXPR", help='Select cases: "mxfp8 and size=8192".')
-    ] = None,
+    expression: Expression = None,
     env: Annotated[str, typer.Option(help="The environment to tune under.")] = NEWEST_TRITON,
     out: Annotated[Path | None, typer.Option(help="Also write the candidates' run to this file.")] = None,
 ) -> None:
     """Tune the built-in suite's kernels on this GPU, and keep the winners in the data folder."""
-    settings, request = Settings(), Request("tuning", expression=expression)
-    config = load_config(settings.config)
+    settings, config = load_settings()
+    request = Request("tuning", expression=expression)
     with stop_on_signals() as stop, TerminalProgress(env) as progress:
         try:
             interpreter = Preparer(config, settings.home, stop, progress.say).interpreter(request, env)

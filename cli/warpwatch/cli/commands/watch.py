@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
-from warpwatch.cli.support.options import Device, ProjectName, Quick, Target, Timeout
+from warpwatch.cli.support.options import Device, Expression, ProjectName, Providers, Quick, Target, Timeout
 from warpwatch.cli.support.run_target import find_run_target
-from warpwatch.schema.config.file import Project, load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.cli.support.wiring import load_settings
+from warpwatch.schema.config.file import Project
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.env.prepare import Preparer
 from warpwatch.worker.git.checkout import Checkout
@@ -27,10 +27,8 @@ def watch(
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Benchmark files or folders. Default: the project's suite.")
     ] = None,
-    expression: Annotated[
-        str | None, typer.Option("-k", metavar="EXPR", help='Select cases: "softmax and N=4096".')
-    ] = None,
-    provider: Annotated[list[str] | None, typer.Option(help="Measure only this one. Repeatable.")] = None,
+    expression: Expression = None,
+    provider: Providers = None,
     quick: Quick = False,
     against: Annotated[
         str | None,
@@ -51,8 +49,7 @@ def watch(
     from warpwatch.worker.watch.attempts import AttemptLog
     from warpwatch.worker.watch.watcher import Watcher
 
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     conceal(config)
     run_target = find_run_target(config, project, paths or [])
     if not run_target.request.paths:

@@ -12,9 +12,9 @@ import typer
 
 from warpwatch.cli.output.terminal import log_line, stop_on_signals
 from warpwatch.cli.support.options import Device, checked_name
-from warpwatch.cli.support.wiring import connect, own_database
+from warpwatch.cli.support.wiring import connect, load_settings, own_database
 from warpwatch.schema.config.cron import next_tick
-from warpwatch.schema.config.file import Config, load_config
+from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.host.credentials import conceal
@@ -44,8 +44,7 @@ def worker(
     ] = None,
 ) -> None:
     """Perform jobs on one GPU, which CUDA_VISIBLE_DEVICES chooses."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     if not config.projects:
         raise WarpwatchError("no project is configured; add [projects.NAME] to warpwatch.toml")
     conceal(config)
@@ -83,8 +82,7 @@ def work(
 
 def beat() -> None:
     """Queue each project's job when its schedule is due. This command opens the database directly."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     with stop_on_signals() as stop, scheduling(settings, config):
         if not any(project.schedule for project in config.projects.values()):
             log_line("No project has a schedule")

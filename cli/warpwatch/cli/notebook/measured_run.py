@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, Any
 from warpwatch.analysis.series.rates import gbps, tflops
 from warpwatch.cli.output.terminal import console, recorded
 from warpwatch.schema.answers.comparison import Comparison
-from warpwatch.schema.config.file import load_config
-from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Result, Run
 
@@ -98,13 +96,13 @@ class MeasuredRun:
 
         from warpwatch.cli.support.measuring import run_uploader
         from warpwatch.cli.support.options import checked_name
+        from warpwatch.cli.support.wiring import load_settings
 
         try:
             run = self.run.model_copy(update={"project": checked_name(project) or self.run.project})
         except BadParameter as error:
             raise WarpwatchError(f"project: {error}") from None
-        settings = Settings()
-        run_uploader(settings, load_config(settings.config))(run)
+        run_uploader(*load_settings())(run)
         return str(run.id)
 
     def _print(self) -> None:

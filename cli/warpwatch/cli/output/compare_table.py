@@ -9,7 +9,7 @@ from rich.text import Text
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.markdown import as_markdown
-from warpwatch.cli.output.terminal import console, print_message, printable
+from warpwatch.cli.output.terminal import console, one_line, print_message
 from warpwatch.schema.answers.comparison import REGRESSIONS, Comparison, Pair, Side, Verdict
 from warpwatch.units import formatting
 
@@ -98,8 +98,3 @@ def _cells(pair: Pair) -> list[str]:
     change = f"{formatting.change(pair.ratio)} ({phrases.interval_words(pair)})" if pair.ratio else ""
     cells = (phrases.verdict_label(pair), phrases.case_words(pair), pair.provider, figures, change)
     return list(map(one_line, cells))
-
-
-def one_line(text: str) -> str:
-    """Removes line breaks, with which a name could imitate a line of the report or a CI command."""
-    return printable(" ".join(text.split()))

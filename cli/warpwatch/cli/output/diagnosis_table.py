@@ -6,8 +6,8 @@ from rich.text import Text
 
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.analysis.compare.report.diagnosis import MOST_CAUSES, TRIAL_COLUMNS, case_title, trial_cells
-from warpwatch.cli.output.compare_table import one_line, print_sides
-from warpwatch.cli.output.terminal import console
+from warpwatch.cli.output.compare_table import print_sides
+from warpwatch.cli.output.terminal import console, one_line
 from warpwatch.schema.answers.diagnosis import TITLES, Diagnosis, Experiment, ExperimentOutcome
 
 _STYLES: dict[ExperimentOutcome, str] = {

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from warpwatch.analysis.compare.report import phrases
-from warpwatch.cli.output.terminal import printable
+from warpwatch.cli.output.terminal import one_line
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.answers.findings import Explanation
 from warpwatch.schema.kernel import Location
@@ -19,9 +19,8 @@ _FRAME = "\n  at "
 _SYNTAX_ERROR = re.compile(r"(?:Syntax|Indentation|Tab)Error: .*\((.+), line (\d+)\)")
 
 
-def one_line(text: str) -> str:
-    """Removes line breaks, with which a name or a message could imitate a verdict."""
-    return formatting.shortened(printable(" ".join(text.split())), LONGEST_LINE)
+def short_line(text: str) -> str:
+    return formatting.shortened(one_line(text), LONGEST_LINE)
 
 
 def at_most(entries: Sequence[str]) -> list[str]:
@@ -60,7 +59,7 @@ def failure_lines(results: Iterable[Result]) -> list[str]:
         cause = " ".join((first.message or "").partition(_FRAME)[0].split())
         # A compiler's error quotes the source first, and gives the reason last.
         cause = cause if len(cause) <= 400 else f"{cause[:130]} ... {cause[-260:]}"
-        lines.append(one_line(f"{first.status.replace('_', ' ')}{where}: {subject(first)}{also}: {cause}"))
+        lines.append(short_line(f"{first.status.replace('_', ' ')}{where}: {subject(first)}{also}: {cause}"))
     return at_most(lines)
 
 
@@ -91,7 +90,7 @@ def first_cause(pair: Pair) -> str | None:
 def result_notes(run: Run) -> list[str]:
     """Gives each distinct note once, such as why a result was not checked."""
     notes = (f"{each.provider}: {note}" for each in run.results for note in each.notes)
-    return at_most([one_line(note) for note in dict.fromkeys(notes)])
+    return at_most([short_line(note) for note in dict.fromkeys(notes)])
 
 
 def finding_lines(explanations: Iterable[Explanation]) -> list[str]:
@@ -104,5 +103,5 @@ def finding_lines(explanations: Iterable[Explanation]) -> list[str]:
         cost = f", about {formatting.percent(finding.cost)} of the time" if finding.cost else ""
         lead = f"{finding.code} ({finding.severity}{cost}){where}: {subject(each)}"
         key = (each.benchmark, each.provider, finding.code, where)
-        lines.setdefault(key, one_line(f"{lead}. {finding.evidence} Try: {finding.advice}"))
+        lines.setdefault(key, short_line(f"{lead}. {finding.evidence} Try: {finding.advice}"))
     return at_most(list(lines.values()))

@@ -72,6 +72,15 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
+def one_line(text: str) -> str:
+    """Removes line breaks, with which a name or a message could imitate a verdict or a CI command."""
+    return printable(" ".join(text.split()))
+
+
+def print_line(line: str) -> None:
+    print(printable(line), flush=True)
+
+
 def print_message(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 

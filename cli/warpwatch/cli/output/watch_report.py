@@ -24,7 +24,7 @@ class TerminalWatchReport:
         self._noted: set[str] = set()
 
     def _print(self, text: str, style: str = "", indent: int = 0) -> None:
-        self._out.print(" " * indent + short.one_line(text), style=style, soft_wrap=True)
+        self._out.print(" " * indent + short.short_line(text), style=style, soft_wrap=True)
 
     def say(self, message: str) -> None:
         self._print(message, "dim")

@@ -1,5 +1,6 @@
 """What `run` and `record` do once they know what to measure: store each run, or compare with a commit."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -11,7 +12,8 @@ from urllib.parse import quote
 import typer
 
 from warpwatch.cli.output.run_table import print_summary
-from warpwatch.cli.output.terminal import TerminalProgress, print_message, stop_on_signals
+from warpwatch.cli.output.terminal import TerminalProgress, print_line, print_message, stop_on_signals
+from warpwatch.cli.support.options import check_report_options
 from warpwatch.cli.support.wiring import connect
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
@@ -41,10 +43,7 @@ class Delivery:
         of_the_gate = self.changed or self.markdown or self.rounds is not None or self.threshold is not None
         if self.against is None and of_the_gate:
             raise WarpwatchError("--changed, --rounds, --threshold and --markdown go with --against REF")
-        if self.markdown and self.as_json:
-            raise WarpwatchError("choose one of --markdown and --json")
-        if self.threshold is not None and not 0 <= self.threshold <= 1000:
-            raise WarpwatchError(f"--threshold is a percentage from 0 to 1000, not {self.threshold}")
+        check_report_options(self.threshold, self.markdown, self.as_json)
 
 
 def measure_and_deliver(
@@ -73,9 +72,10 @@ def _failed_commands(request: Request, run: Run) -> list[Result]:
 def _compare(
     request: Request, environment: str, delivery: Delivery, config: Config, settings: Settings
 ) -> int:
+    """With ``out``, each run is written too: run.json becomes run.base.1.json, and so on."""
     # Comparing needs numpy, which would slow the start of every other command.
-    from warpwatch.cli.commands.run_against import run_gate
-    from warpwatch.worker.ab.gate import Gate
+    from warpwatch.cli.output.compare_table import comparison_status, report_comparison
+    from warpwatch.worker.ab.gate import Gate, NothingToMeasure
 
     assert delivery.against is not None
     if delivery.out:
@@ -85,12 +85,23 @@ def _compare(
         limits = delivery.changed, delivery.rounds, delivery.threshold
         gate = Gate(delivery.against, environment, preparer, TerminalProgress, *limits)
         try:
-            return run_gate(gate, request, delivery.out, as_json=delivery.as_json, markdown=delivery.markdown)
+            comparison, runs = gate.judge(request)
+        except NothingToMeasure as reason:
+            empty: dict[str, object] = {"counts": {}, "notes": [str(reason)], "items": [], "next": None}
+            empty |= {"regressed": False, "inconclusive": False}
+            print_line(json.dumps(empty) if delivery.as_json else str(reason))
+            return 0
         except WarpwatchError:
             # Ctrl-C also reaches git, whose failure is then only a side effect.
             if not stop.is_set():
                 raise
             return INTERRUPTED
+        report_comparison(comparison, as_json=delivery.as_json, markdown=delivery.markdown)
+        if out := delivery.out:
+            for side, side_runs in runs.items():
+                for number, run in enumerate(side_runs, 1):
+                    write_atomically(out.with_stem(f"{out.stem}.{side}.{number}"), run.to_json() + "\n")
+    return comparison_status(comparison)
 
 
 def measure_each(

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import LONGEST_NAME
 
 
@@ -12,6 +13,13 @@ def checked_name(name: str | None) -> str | None:
     if name is not None and (not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME):
         raise typer.BadParameter(f"a name has 1 to {LONGEST_NAME} printable characters")
     return name
+
+
+def check_report_options(threshold: float | None, markdown: bool, as_json: bool) -> None:
+    if markdown and as_json:
+        raise WarpwatchError("choose one of --markdown and --json")
+    if threshold is not None and not 0 <= threshold <= 1000:
+        raise WarpwatchError(f"--threshold is a percentage from 0 to 1000, not {threshold}")
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -24,6 +32,8 @@ Timeout = Annotated[float, typer.Option(min=0.1, help="Seconds that one step of 
 ProjectName = Annotated[
     str | None, typer.Option(callback=checked_name, help="Default: the configured project.")
 ]
+OnlyProject = Annotated[str | None, typer.Option(callback=checked_name, help="Only this project.")]
+Providers = Annotated[list[str] | None, typer.Option(help="Measure only this provider. Repeatable.")]
 Environments = Annotated[
     list[str] | None, typer.Option("--env", help="An environment. Repeatable. Default: the project's.")
 ]

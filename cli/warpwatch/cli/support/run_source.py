@@ -9,13 +9,12 @@ from pathlib import Path
 
 from warpwatch.analysis.compare import sides
 from warpwatch.analysis.compare.service import compare
-from warpwatch.cli.support.wiring import connect
+from warpwatch.cli.support.wiring import connect, load_settings
 from warpwatch.client import Client, ProblemError
 from warpwatch.formats.base.options import Options
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.api import RunSummary
-from warpwatch.schema.config.file import Config, Thresholds, load_config
-from warpwatch.schema.config.settings import Settings
+from warpwatch.schema.config.file import Config, Thresholds
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import LONGEST_NAME
@@ -30,8 +29,7 @@ def compare_sides(
     base: str | None, head: str, filters: Filters, threshold_percent: float | None
 ) -> Comparison:
     """Two files are compared here. Otherwise the server compares, and is sent any file without storing it."""
-    settings = Settings()
-    config = load_config(settings.config)
+    settings, config = load_settings()
     # A table that names no benchmark is named after its file, and base.csv must pair up with head.csv.
     is_file = os.path.isfile(head)  # noqa: PTH113
     options = Options(default_benchmark=Path(head.removesuffix(".gz")).stem if is_file else None)

@@ -50,12 +50,8 @@ def find_run_target(config: Config, name: str | None, paths: list[Path]) -> RunT
 
 def experiments_target(home: Path, name: str | None) -> RunTarget:
     """Experiments describe the GPU, so they have no commit, and by default their own project."""
-    return RunTarget(
-        Request(
-            checked_project("experiments" if name is None else name), paths=[copy_runtime(home).experiments]
-        ),
-        None,
-    )
+    project = checked_project("experiments" if name is None else name)
+    return RunTarget(Request(project, paths=[copy_runtime(home).experiments]), None)
 
 
 def checked_project(name: str) -> str:

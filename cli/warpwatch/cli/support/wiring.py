@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from warpwatch.store.db.engine import Database
 
 
+def load_settings() -> tuple[Settings, Config]:
+    """Reads the variables, and the configuration file that they name."""
+    settings = Settings()
+    return settings, load_config(settings.config)
+
+
 def open_database(settings: Settings) -> "Database":
     """Opens and migrates the configured database, or else SQLite in the data directory."""
     from sqlalchemy import URL
@@ -81,5 +87,4 @@ def connect(
 
 
 def configured_client() -> "AbstractContextManager[WorkerClient]":
-    settings = Settings()
-    return connect(settings, load_config(settings.config))
+    return connect(*load_settings())
