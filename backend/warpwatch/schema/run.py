@@ -168,17 +168,20 @@ class StepPart(Document):
     ] = None
 
 
-def usual_mean(samples: Sequence[float]) -> float:
+def usual_mean(samples: Sequence[float], judged_by: Sequence[float] | None = None) -> float:
     """Averages a program's steps, without those that something disturbed.
 
-    Unlike medians, the means of a step's kernels add up to the step's. They also hold still where a median
-    jumps between the levels of a throttled clock, or between the ticks of the GPU's timer.
+    Means hold still where a median jumps between the levels of a throttled clock, or between the ticks of the
+    GPU's timer. They also add up to the step's own, if the same steps are left out of each. For that,
+    ``judged_by`` gives the step's own samples.
     """
-    ordered, middle = sorted(samples), median(samples)
+    judged_by = judged_by or samples
+    ordered, middle = sorted(judged_by), median(judged_by)
     low, high = ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
     # These are Tukey's outer fences. Very steady samples would put them within the clock's usual range.
     least, most = min(low - 3 * (high - low), 0.9 * middle), max(high + 3 * (high - low), 1.1 * middle)
-    return middle if ordered[0] == ordered[-1] else fmean(each for each in ordered if least <= each <= most)
+    kept = [each for each, judged in zip(samples, judged_by, strict=True) if least <= judged <= most]
+    return kept[0] if min(kept) == max(kept) else fmean(kept)
 
 
 class Result(Document):
@@ -211,7 +214,7 @@ class Result(Document):
         Precision | None,
         Field(description="The format that tensor cores used, if narrower than the inputs'."),
     ] = None
-    peak_memory_bytes: Annotated[Count | None, Field(description="Allocated by one call.")] = None
+    peak_memory_bytes: Annotated[Count | None, Field(description="Allocated by one call or program.")] = None
     host_ns: Annotated[Amount | None, Field(description="The host's time to launch one call.")] = None
     host_wait: Annotated[SourceLine | None, Field(description="Where the call waits for the GPU.")] = None
     step: StepPart | None = None

@@ -47,8 +47,18 @@ def test_the_kernels_that_came_and_went_are_listed_however_the_runs_were_selecte
     (step,) = compare_runs([runs[0]], [head]).steps
     went = {each.kernel for each in step.changes if each.kind == "went"}
     assert went == {"_swiglu_forward_kernel", "_swiglu_backward_kernel"}
-    (rest,) = (each.change_ns for each in step.changes if each.kind == "rest")
-    assert abs(rest) < (step.head_ns - step.base_ns) / 10
+
+
+@pytest.mark.parametrize("bases", [[0], [1], [2], [0, 1], [0, 1, 2]])
+def test_the_parts_add_up_even_if_a_kernel_was_disturbed_or_a_side_has_several_runs(runs, bases):
+    head = runs["slower"].model_copy(deep=True)
+    gpu, kernel = head.results[1:3]
+    # The kernel's own time leaves this step out, and the step's time does not.
+    kernel.samples_ns[5] += 100_000
+    gpu.samples_ns[5] += 100_000 * kernel.step.launches
+    (step,) = compare_runs([runs[each] for each in bases], [head]).steps
+    named_ns = sum(each.change_ns for each in step.changes if each.kind != "rest")
+    assert named_ns == pytest.approx(step.head_ns - step.base_ns, abs=50)
 
 
 def test_an_added_item_call_is_idle_time(runs):

@@ -113,6 +113,7 @@ def test_a_projects_commands_are_recorded_by_name_or_together(repository, warpwa
             "models/train.py --steps 20",
         ),
         (["python", "-m", "pytest", "-k", "a or b"], "pytest -k a or b"),
+        (["python3", "-u", "-c", "import model\nmodel.train()"], "python -c import model model.train()"),
         (["./serve", "--hf-token=abcdefg", "--max-tokens", "64"], "./serve --hf-token=*** --max-tokens 64"),
         (["env", "API_KEY=abc", "fetch", "https://me:pass@host/x"], "env API_KEY=*** fetch https://host/x"),
     ],

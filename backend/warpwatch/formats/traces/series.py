@@ -26,7 +26,8 @@ def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> 
     walls_ns, gpus_ns = [step.wall_ns for step in steps], [step.gpu_ns for step in steps]
     sums_ns = [sum(each.time_ns for each in step.activities) for step in steps]
     idle_ns, overlap_ns = (
-        max(round(usual_mean(each) - usual_mean(gpus_ns)), 0) for each in (walls_ns, sums_ns)
+        max(round(each - usual_mean(gpus_ns)), 0)
+        for each in (usual_mean(walls_ns), usual_mean(sums_ns, judged_by=gpus_ns))
     )
     whole = StepPart(name=name, part="gpu", steps=len(steps), overlap_ns=overlap_ns)
     wall = StepPart(name=name, part="wall", steps=len(steps), idle_ns=idle_ns)

@@ -49,6 +49,8 @@ def default_name(line: str) -> str:
         words = words[1:]
         while len(words) > 1 and words[0] in ("-u", "-B", "-m"):
             words = words[1:]
+        # Without the interpreter, `-c CODE` or `-O train.py` would not read as a program.
+        words = ["python", *words] if words[0].startswith("-") else words
     return short_name(" ".join(" ".join(words).split()))
 
 

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 from warpwatch.analysis.compare.measurement import Reading, SeriesKey
 from warpwatch.analysis.compare.verdicts import THRESHOLD_PERCENT, judge_readings, threshold_percent
 from warpwatch.analysis.series.points import median_of_known
-from warpwatch.schema.answers.comparison import Cause, Pair, StepAccount, StepChange, StepChangeKind
+from warpwatch.schema.answers.comparison import Cause, Outcome, Pair, StepAccount, StepChange, StepChangeKind
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.profiles import PROFILERS, total_of
+from warpwatch.schema.run import usual_mean
 from warpwatch.schema.values import params_label
 from warpwatch.units import formatting
 from warpwatch.units.formatting import ARROW
@@ -82,8 +84,9 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
     for each in judged:
         if step := (each.head or each.base)[-1].step:
             steps[step["name"]].append((step["part"], each))
-            kernel = _in_step(each)
-            each.pair.step_change_ns = kernel.head.total_ns - kernel.base.total_ns
+            each.pair.step_change_ns = _total_ns(each.head, each.pair.head) - _total_ns(
+                each.base, each.pair.base
+            )
     accounts = []
     for name, parts in steps.items():
         own = {part: each.pair for part, each in parts if part != "kernel"}
@@ -94,12 +97,15 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
         }
         if "gpu" not in times:
             continue
-        gpu = next(each for part, each in parts if part == "gpu")
-        changes = _changes([_in_step(each, gpu) for part, each in parts if part == "kernel"])
-        changes += _overlap(gpu)
+        middles = next([*map(_middle_runs, each[1:])] for part, each in parts if part == "gpu")
+        kernels = (each for part, each in parts if part == "kernel")
+        changes = _changes(
+            [_kernel(each.pair, "step", *map(_in_step, each[1:], middles)) for each in kernels]
+        )
+        changes += _overlap(middles)
         gpu_change_ns = times["gpu"][1] - times["gpu"][0]
-        rest_ns = gpu_change_ns - sum(each.change_ns for each in changes)
-        changes.append(_change("rest", rest_ns, "variation between steps and runs"))
+        if abs(rest_ns := gpu_change_ns - sum(each.change_ns for each in changes)) >= 1:
+            changes.append(_change("rest", rest_ns, "variation between the steps"))
         _explain(own["gpu"], changes)
         if "wall" in times:
             old, new = (max(wall - gpu, 0) for wall, gpu in zip(times["wall"], times["gpu"], strict=True))
@@ -115,8 +121,14 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
     return accounts
 
 
-def _overlap(gpu: JudgedPair) -> Iterator[StepChange]:
-    old, new = (median_of_known([each.step.get("overlap_ns") for each in side]) for side in gpu[1:])
+def _middle_runs(side: Sequence[Reading]) -> list[Reading]:
+    """A side's time is the median of its runs, so it is these one or two runs that the parts add up to."""
+    ordered = sorted((each for each in side if each.time_ns), key=lambda each: each.time_ns or 0)
+    return ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
+
+
+def _overlap(middles: Sequence[Sequence[Reading]]) -> Iterator[StepChange]:
+    old, new = (median_of_known([each.step.get("overlap_ns") for each in side]) for side in middles)
     if old is not None and new is not None:
         words = f"kernels run side by side for {formatting.duration(old)} {ARROW} {formatting.duration(new)}"
         yield _change("overlap", old - new, words)
@@ -166,7 +178,7 @@ def negligible_pairs(judged: Sequence[JudgedPair]) -> Iterator[JudgedPair]:
         if not (steps_ns and each.pair.interval and each.pair.base and each.pair.base.time_ns):
             continue
         if (step := each.base[-1].step).get("part") == "kernel" and step["name"] in steps_ns:
-            total_ns, step_ns = _in_step(each).base.total_ns, steps_ns[step["name"]]
+            total_ns, step_ns = _total_ns(each.base, each.pair.base), steps_ns[step["name"]]
         elif is_outside_the_steps(each):
             # It ran once for all the steps, so it is held against all of them.
             total_ns, step_ns = sum(each.base[-1].samples_ns), all_steps_ns
@@ -181,15 +193,23 @@ def is_outside_the_steps(judged: JudgedPair) -> bool:
     return not reading.step and reading.series.method == "trace" and "step" in judged.pair.params
 
 
-def _in_step(judged: JudgedPair, step: JudgedPair | None = None) -> _Kernel:
-    """A kernel that only some of the ``step``'s runs have, as after autotuning, counts for that share."""
-    pair, loads = judged.pair, []
-    for readings, runs, outcome in zip(judged[1:], (step or judged)[1:], (pair.base, pair.head), strict=True):
-        launches = 0.0
-        if outcome and outcome.time_ns:
-            launches = sum(each.step.get("launches", 1) for each in readings) / len(runs)
-        loads.append(_Load(launches, launches * (outcome.time_ns or 0) if outcome else 0))
-    return _kernel(pair, "step", *loads)
+def _total_ns(side: Sequence[Reading], outcome: Outcome | None) -> float:
+    """The time of all of a series' launches in one step."""
+    if not (outcome and outcome.time_ns):
+        return 0
+    return outcome.time_ns * fmean(each.step.get("launches", 1) for each in side)
+
+
+def _in_step(side: Sequence[Reading], wholes: Sequence[Reading]) -> _Load:
+    """Averages a kernel over the very runs and steps that give the step's GPU time, which ``wholes`` hold."""
+    load, by_run = _Load(), {each.run.id: each for each in side}
+    for whole in wholes:
+        if (own := by_run.get(whole.run.id)) and own.time_ns:
+            in_every_step = len(own.samples_ns) == len(whole.samples_ns)
+            time_ns = usual_mean(own.samples_ns, whole.samples_ns) if in_every_step else own.time_ns
+            launches = own.step.get("launches", 1) / len(wholes)
+            load = load.plus(_Load(launches, launches * time_ns))
+    return load
 
 
 def _in_profile(judged: JudgedPair) -> _Kernel:
