@@ -105,6 +105,15 @@ def on_the_host():
     report("", waiting)
     Timer("launching()", globals=locals(), description="timer").timeit(1)
 
+def hooks_in_launches():
+    methods = triton.compiler.CompiledKernel.launch_metadata, triton.runtime.Autotuner.run
+    return sum(each.__module__.startswith("warpwatch") for each in methods)
+
+def unhooked():
+    seen = set()
+    report("", lambda: seen.add(hooks_in_launches()))
+    print("hooks", seen, hooks_in_launches())
+
 bare_loop()
 given = Input(4, "liger", {"dtype": torch.bfloat16, "eps": 1e-6})
 print(json.dumps(through_a_harness(given, argparse.Namespace(flag=BLOCK), f"out{BLOCK}", random.random())))
@@ -118,6 +127,7 @@ for name in ("eager", "fused"):
     collecting(so_far, name, name == "eager", 20)
 switched()
 in_helion()
+unhooked()
 on_a_gpu()
 on_the_host()
 """
@@ -232,6 +242,10 @@ def test_each_function_that_helion_times_is_a_case(recorded):
         each.provider: each.time_ns for each in recorded[0].results if each.benchmark.endswith("in_helion")
     }
     assert own == {"exp": 250_000, "sin": 500_000, "cos": 750_000}
+
+
+def test_no_hook_slows_tritons_launches_while_the_script_times_them(recorded):
+    assert "hooks {0} 2" in recorded[1]
 
 
 def test_a_call_has_its_time_on_the_host_unless_it_waits_for_the_gpu(recorded):

@@ -15,7 +15,9 @@ from warpwatch.recorder import journal
 
 # For each module, the functions of this package that hook it.
 HOOKS = {
-    "torch": ["software.note_versions"],
+    "torch": ["software.note_versions", "peak_memory.hook_allocator"],
+    "torch._inductor.compile_fx": ["peak_memory.hook_compiler"],
+    "torch._inductor.runtime.triton_heuristics": ["peak_memory.hook_autotuner"],
     "triton": ["software.note_versions", "triton_kernels.hook_triton"],
     "triton.testing": ["timing_calls.hook_do_bench"],
     "torch.utils.benchmark.utils.timer": ["timing_calls.hook_torch_timer"],
@@ -89,7 +91,8 @@ def _finishing_first(leave: Callable[[int], None]) -> Callable[[int], None]:
 def _finish() -> None:
     if not os.path.exists(journal.path_for("trace")):  # noqa: PTH110 (pathlib is slow to import)
         return
-    from warpwatch.recorder import tracer, triton_kernels
+    from warpwatch.recorder import peak_memory, tracer, triton_kernels
 
     tracer.stop()
+    peak_memory.write_peaks()
     triton_kernels.describe_launched()

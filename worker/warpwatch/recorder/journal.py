@@ -42,6 +42,7 @@ class CaseEntry(TypedDict):
     cache: str
     samples_ns: list[float]
     host_ns: int | None
+    peak_memory_bytes: int | None
     error: str | None
     start_ns: int
     end_ns: int
@@ -67,7 +68,14 @@ class ProfilerEntry(TypedDict):
     file: str | None
 
 
-Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry
+class MemoryEntry(TypedDict):
+    """The most that PyTorch had allocated on each device, as pairs of its index and the bytes."""
+
+    entry: Literal["memory"]
+    peaks_bytes: list[tuple[int, int]]
+
+
+Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry | MemoryEntry
 
 
 def settings() -> RecorderSettings:

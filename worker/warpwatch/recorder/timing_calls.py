@@ -18,11 +18,11 @@ from statistics import median, quantiles
 from typing import Any
 
 from warpwatch.bench.collect.timing_calls import Timed, is_tuning, take_over
-from warpwatch.recorder import case_names, journal, tracer, triton_kernels
+from warpwatch.recorder import case_names, journal, peak_memory, tracer, triton_kernels
 from warpwatch.recorder.own_profilers import give_way
 
 MOST_SAMPLES = 200
-# After the timing, the function is called again to learn its time on the host, and then its kernels.
+# After the timing, the function is called again to learn its memory, its time on the host and its kernels.
 TRACED_CALLS, HOST_CALLS, BUDGET_NS = 5, 20, 20e6
 _numbers = itertools.count()
 _is_timing = False
@@ -56,7 +56,7 @@ def hook_do_bench(testing: Any) -> None:
 
 def _answer(timed: Timed) -> Any:
     if not _is_a_case():
-        with tracer.paused(), triton_kernels.collecting(None):
+        with tracer.paused(), triton_kernels.unhooked(), peak_memory.left_out():
             return timed.as_asked()
     way = ("graph", "warm") if timed.in_graph else ("events", "cold")
     with _recording(case := _Case(case_names.of_function(timed.function), *way, timed.function, timed.reset)):
@@ -76,7 +76,9 @@ def hook_helion(module: Any) -> None:
     @functools.wraps(interleaved)
     def interleaved_bench(fns: Sequence[Callable[[], object]], *args: Any, **kwargs: Any) -> Any:
         is_a_case, start_ns = _is_a_case(), time.time_ns()
-        with _timing(), triton_kernels.collecting(None):
+        with _timing(), peak_memory.left_out():
+            if is_a_case:
+                tracer.detach()
             medians_ms = interleaved(fns, *args, **kwargs)
         for function, median_ms in zip(fns, medians_ms, strict=False) if is_a_case else ():
             case = _Case(case_names.of_function(function), "events", "cold", function, start_ns=start_ns)
@@ -159,8 +161,11 @@ def _timing(*, traced: bool = False) -> Iterator[None]:
     global _is_timing
     earlier, _is_timing = _is_timing, True
     try:
-        with contextlib.nullcontext() if traced else tracer.paused():
+        if traced:
             yield
+        else:
+            with tracer.paused(), triton_kernels.unhooked():
+                yield
     finally:
         _is_timing = earlier
 
@@ -175,6 +180,7 @@ def _recording(case: _Case) -> Iterator[None]:
         "samples_ns": [],
         "error": None,
         "host_ns": None,
+        "peak_memory_bytes": None,
         "start_ns": case.start_ns,
         "end_ns": 0,
         "calls": [],
@@ -184,12 +190,16 @@ def _recording(case: _Case) -> Iterator[None]:
     try:
         with _timing():
             tracer.detach()
-            yield
+            with peak_memory.left_out():
+                yield
             entry["end_ns"] = time.time_ns()
             if case.call and case.samples_ns and tracer.uses_cuda() and not journal.settings()["counting"]:
                 # The program did not ask for these calls, so it must not fail because of one.
-                with contextlib.suppress(Exception), triton_kernels.collecting(None):
-                    entry["host_ns"] = _host_ns(case.call, case)
+                with contextlib.suppress(Exception):
+                    case.reset()
+                    entry["peak_memory_bytes"] = peak_memory.of_call(case.call)
+                    with peak_memory.left_out(is_ours=True):
+                        entry["host_ns"] = _host_ns(case.call, case)
     except Exception as error:
         entry["error"] = f"{type(error).__name__}: {error}"
         raise
@@ -197,7 +207,7 @@ def _recording(case: _Case) -> Iterator[None]:
         entry["end_ns"] = entry["end_ns"] or time.time_ns()
         entry["samples_ns"] = _thinned(case.samples_ns)
         if case.call and case.samples_ns:
-            with _timing(traced=True):
+            with _timing(traced=True), peak_memory.left_out(is_ours=True):
                 _call_again(case.call, case, entry)
         if entry["samples_ns"] or entry["error"]:
             journal.write(entry)

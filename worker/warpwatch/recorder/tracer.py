@@ -10,6 +10,8 @@ import threading
 from collections.abc import Iterator
 
 _LIBRARY = os.environ.get("WARPWATCH_TRACER")
+# Autograd's threads, which Python sees as dummies, work only within a backward call. tqdm's never call CUDA.
+_IDLE_THREADS = ("_DummyThread", "TMonitor")
 _pauses, _is_stopped = 0, False
 
 
@@ -48,7 +50,8 @@ def is_distributed() -> bool:
 
 def detach() -> None:
     """Takes CUPTI out of the driver for the rest of a pause, unless another thread might be calling CUDA."""
-    if is_tracing() and uses_cuda() and threading.active_count() == 1 and not is_distributed():
+    threads = [each for each in threading.enumerate() if type(each).__name__ not in _IDLE_THREADS]
+    if is_tracing() and uses_cuda() and len(threads) == 1 and not is_distributed():
         cuda = sys.modules["torch"].cuda
         with contextlib.suppress(RuntimeError):
             for device in filter(sys.modules["torch"]._C._cuda_hasPrimaryContext, range(cuda.device_count())):

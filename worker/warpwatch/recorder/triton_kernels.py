@@ -23,20 +23,37 @@ class _Launched:
 
 
 _launched: dict[str, _Launched] = {}
-# Where the keys of launched kernels go, or None while an autotuner tries its candidates.
-_keys: set[str] | None = set()
+# Where the keys of launched kernels go.
+_keys: set[str] = set()
 _last: _Launched | None = None
+# Each hooked method: its class, its name, Triton's own function, and the hook.
+_hooks: list[tuple[type, str, Any, Any]] = []
 
 
 @contextlib.contextmanager
-def collecting(keys: set[str] | None) -> Iterator[None]:
-    """Adds the key of each kernel that the block launches to ``keys``. With None, they are ignored."""
+def collecting(keys: set[str]) -> Iterator[None]:
+    """Adds the key of each kernel that the block launches to ``keys``."""
     global _keys
     earlier, _keys = _keys, keys
     try:
         yield
     finally:
         _keys = earlier
+
+
+@contextlib.contextmanager
+def unhooked() -> Iterator[None]:
+    """Within the block, a launch costs the host what it does unrecorded, and is not noted."""
+    removed = [each for each in _hooks if getattr(*each[:2]) is each[3]]
+    for owner, name, original, _ in removed:
+        setattr(owner, name, original)
+    try:
+        yield
+    finally:
+        # A method that the program has replaced meanwhile stays as it is.
+        for owner, name, original, hook in removed:
+            if getattr(owner, name) is original:
+                setattr(owner, name, hook)
 
 
 def hook_triton(triton: Any) -> None:
@@ -46,11 +63,10 @@ def hook_triton(triton: Any) -> None:
 
     def launch_metadata(kernel: Any, grid: Any, *args: Any) -> Any:
         global _last
-        if _keys is not None:
-            _keys.add(kernel.hash)
-            _last = _launched.get(kernel.hash) or _launched.setdefault(kernel.hash, _Launched(kernel))
-            if len(_last.grids) < _MOST_GRIDS:
-                _last.grids.add(tuple(grid))
+        _keys.add(kernel.hash)
+        _last = _launched.get(kernel.hash) or _launched.setdefault(kernel.hash, _Launched(kernel))
+        if len(_last.grids) < _MOST_GRIDS:
+            _last.grids.add(tuple(grid))
         return metadata_of(kernel, grid, *args)
 
     def run_tuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -60,6 +76,8 @@ def hook_triton(triton: Any) -> None:
         return returned
 
     compiled.launch_metadata, autotuner.run = launch_metadata, run_tuned
+    _hooks.append((compiled, "launch_metadata", metadata_of, launch_metadata))
+    _hooks.append((autotuner, "run", run, run_tuned))
     if hasattr(triton, "knobs") and triton.knobs.compilation.listener is None:
         from warpwatch.bench.device.compiled_kernel import keep_compile_time
 

@@ -24,6 +24,8 @@ class RecordedProcess:
     cases: list[CaseEntry] = field(default_factory=list)
     kernels: list[KernelEntry] = field(default_factory=list)
     profilers: list[ProfilerEntry] = field(default_factory=list)
+    # By the index of the device.
+    peaks_bytes: dict[int, int] = field(default_factory=dict)
 
     @cached_property
     def trace(self) -> ProcessTrace:
@@ -59,6 +61,8 @@ def _read_process(folder: Path, name: str) -> RecordedProcess:
                 process.kernels.append(entry)
             case "profiler":
                 process.profilers.append(entry)
+            case "memory":
+                process.peaks_bytes = dict(entry["peaks_bytes"])
     return process
 
 

@@ -103,8 +103,15 @@ def _add_steps(
             result.kernels = [
                 _with_code(each, binaries.get(each.binary_hash or "")) for each in result.kernels
             ]
+        _add_peak(traced.results, process.peaks_bytes.get(device))
         recording.results += traced.results
         recording.notes += traced.notes
+
+
+def _add_peak(results: Sequence[Result], peak_bytes: int | None) -> None:
+    for result in results:
+        if result.step and result.step.part == "gpu":
+            result.peak_memory_bytes = peak_bytes
 
 
 def _with_code(traced: Kernel, fields: dict[str, Any] | None) -> Kernel:
@@ -133,6 +140,7 @@ def _case_result(
     if entry["error"]:
         return Result.model_validate(fields | {"status": "error", "message": storable_text(entry["error"])})
     fields |= {"samples_ns": entry["samples_ns"], "host_ns": entry["host_ns"]}
+    fields["peak_memory_bytes"] = entry["peak_memory_bytes"]
     fields |= {"flags": ["unchecked"], "notes": [UNCHECKED], "kernels": list(_kernels_of(entry, process))}
     return Result.model_validate(fields)
 
@@ -178,6 +186,8 @@ def _add_own_profiles(recording: Recording, process: RecordedProcess, program: s
             if result.method is None:
                 result.method, result.params = "trace", {"program": _name(program + number), **result.params}
             recording.results.append(result)
+        if len(process.peaks_bytes) == 1:
+            _add_peak([each for run in runs for each in run.results], *process.peaks_bytes.values())
         recording.notes.append(f"The program ran {entry['profiler']}, so its figures are from that.")
     if process.profilers and not saved:
         recording.notes.append(f"Tracing ended when the program started {process.profilers[0]['profiler']}.")
