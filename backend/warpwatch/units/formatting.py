@@ -98,7 +98,12 @@ def shortened(text: str, longest: int) -> str:
 
 def kernel_name(name: str, longest: int) -> str:
     """Leaves out a C++ kernel's namespaces, so that what it computes is not the part that is cut off."""
-    return shortened(re.sub(r"^void |(\w+|<unnamed>|\(anonymous namespace\))::", "", name), longest)
+    return shortened(without_namespaces(name), longest)
+
+
+def without_namespaces(name: str) -> str:
+    """The return type goes too. The names of a traced program's series depend on this."""
+    return re.sub(r"^void |^std::enable_if<.*?>::type |(\b\w+|<unnamed>|\(anonymous namespace\))::", "", name)
 
 
 def listed(parts: Sequence[str]) -> str:

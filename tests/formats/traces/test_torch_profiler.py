@@ -99,6 +99,10 @@ def test_a_trace_without_kernels_or_with_a_broken_event_is_refused_with_the_caus
         ("my_kernel_12", "my_kernel_12"),
         ("ampere_bf16_s16816gemm_bf16_128x128_ldg8_f2f_tn", "cuBLAS matmul"),
         ("void cutlass::Kernel2<cutlass_80_simt_sgemm_128x32_8x5_nn_align1>(Params)", "cuBLAS matmul"),
+        (
+            "std::enable_if<true, void>::type internal::gemvx::kernel<int, cublasGemvParams<float> >()",
+            "cuBLAS matmul",
+        ),
         ("my_gemm_kernel", "my_gemm_kernel"),
         ("void ns::scale<float, 4>(float*, int)", "scale"),
         (

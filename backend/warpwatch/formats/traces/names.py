@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from warpwatch.formats.base.builder import short_name
 from warpwatch.schema.values import Scalar, storable_text
+from warpwatch.units.formatting import without_namespaces
 
 # Inductor numbers its kernels in the order that it generates them.
 _INDUCTOR_NUMBER = re.compile(r"^(triton_[a-z]{3}_\w*?)_\d+$")
@@ -17,10 +18,9 @@ _VARIANTS = {
     r"sm\d+_xmma_dgrad": "cuDNN convolution data gradient",
     r"sm\d+_xmma_wgrad": "cuDNN convolution weight gradient",
     r"nvjet_|sm\d+_xmma_gemm|(volta|turing|ampere)_\w*gemm": "cuBLAS matmul",
-    r"gemv[2NSx]\w*kernel|gemmk1_kernel|Kernel2?<cutlass_\d+_\w*gemm": "cuBLAS matmul",
+    r"gemv[2NSx]\w*kernel|kernel<.*cublasGemv|gemmk1_kernel|Kernel2?<cutlass_\d+_\w*gemm": "cuBLAS matmul",
     r"Cijk_A": "rocBLAS matmul",
 }
-_WITHOUT_MEANING = re.compile(r"\(anonymous namespace\)::|\b\w+::|^void |^std::enable_if<.*?>::type ")
 # What a templated kernel of PyTorch computes is in the name of a functor, or of the function that made it.
 _OPERATION = re.compile(r"\b\w*(?:Functor|_functor|_kernel_cuda|_kernel_impl|Ops)\w*")
 # In a mangled name, each identifier follows its length. Other numbers follow S, T, or L and a type.
@@ -55,7 +55,7 @@ def readable(name: str) -> str:
 
 def function_name(name: str) -> str:
     """Leaves out a C++ kernel's namespaces, template arguments and parameters."""
-    plain = _WITHOUT_MEANING.sub("", without_number(name).replace("<unnamed>::", ""))
+    plain = without_namespaces(without_number(name))
     return re.split(r"[<(]", plain, maxsplit=1)[0].strip() or name
 
 
@@ -64,7 +64,7 @@ def stable_name(name: str) -> str:
     """Kernels that differ can get the same name. Their inputs or their places in the step tell them apart."""
     if name.startswith(("Memcpy", "Memset")):
         return short_name(storable_text(name))
-    plain = _WITHOUT_MEANING.sub("", without_number(name))
+    plain = without_namespaces(without_number(name))
     if library := next((words for pattern, words in _VARIANTS.items() if re.match(pattern, plain)), None):
         return library
     function = function_name(name)
