@@ -1,28 +1,35 @@
 """Checks `warpwatch record` on a GPU, with the programs in benchmarks/programs, which know nothing of it.
 
-    python benchmarks/recording.py FOLDER [--checks models scripts] [--repeats 10]
+    python benchmarks/recording.py FOLDER [--checks scripts models gate] [--repeats 10]
 
 `models` records a small Llama in three modes, unchanged and with three planted changes. It needs
-transformers and liger-kernel. `scripts` records a timing script in each of five styles.
+transformers and liger-kernel. `scripts` records a timing script in each of five styles. `gate` runs
+`record --against` on a small program, unchanged and with a slower kernel.
 
-The runs are kept in FOLDER, and one that is there already is not measured again. Several processes import at
-once, but only one at a time uses the GPU.
+The runs are kept in FOLDER, and one that is there already is not measured again. All programs do their
+imports first, and then use the GPU in turn. A Python that started meanwhile would stall the one that is
+measured, and a GPU at its power cap answers a stall with a higher clock.
 """
 
 import argparse
+import contextlib
 import fcntl
 import os
 import re
+import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations
 from pathlib import Path
 from statistics import mean, median, stdev
 
 from warpwatch.analysis.compare.comparison import compare_runs
+from warpwatch.schema.answers.comparison import Comparison
 from warpwatch.schema.run import Run
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
@@ -39,55 +46,119 @@ SCRIPTS = {
     "timer": "torch_timer.py",
     "proton": "with_proton.py",
 }
+GATES = {"unchanged": {}, "slower": {"ROUNDS = 200": "ROUNDS = 220", "KEPT_MIB = 1000": "KEPT_MIB = 1200"}}
+CHECKS = ("scripts", "models", "gate")
+RECORD = [sys.executable, "-m", "warpwatch.cli", "record", "--project=programs"]
 UNRECORDED = 2
-# This many processes keep the GPU busy. More would only disturb the host's part of a step.
-IMPORTING = 5
+IMPORTING = max(len(os.sched_getaffinity(0)) - 4, 2)
+
+
+class Job:
+    """A program that is recorded under ``name``, or else run by itself. It waits if it is ``in_turn``."""
+
+    def __init__(self, bench, label, line, name, in_turn):
+        self.bench, self.label, self.folder = bench, label, bench.scratch / label
+        self.folder.mkdir()
+        self.turn, self.monitors = self.folder / "turn", []
+        self.turn.touch()
+        command = [sys.executable, "in_turn.py", *line.split()]
+        if name:
+            command = [*RECORD, f"--name={name}", f"--out={bench.folder / label}.json", "--", *command]
+        # The turns are taken here, so each job gets a lock of Warpwatch's to itself.
+        variables = os.environ | {"WARPWATCH_LOCKS": str(self.folder)}
+        # With warm caches, Inductor's workers would only have to be started and waited for.
+        variables |= {"TURN": str(self.turn), "TORCHINDUCTOR_COMPILE_THREADS": "1"} if in_turn else {}
+        with (self.folder / "out").open("w") as out, (self.folder / "err").open("w") as err:
+            self.process = subprocess.Popen(
+                command, cwd=PROGRAMS, env=variables, stdin=subprocess.PIPE, stdout=out, stderr=err, bufsize=0
+            )
+        self.keeper = threading.Thread(target=self._keep)
+        self.keeper.start()
+
+    def _keep(self):
+        if not (status := self.process.wait()) or not self.bench.is_ending:
+            printed, said = ((self.folder / each).read_text() for each in ("out", "err"))
+            self.bench.keep(self.label, not status, printed, said)
+
+    def wait_until_ready(self):
+        while self.process.poll() is None and not self.turn.stat().st_size:
+            time.sleep(0.1)
+        # Each recording polls the driver for its clocks. Dozens that only wait would keep the driver busy.
+        self.monitors = list(monitors_of(self.process.pid))
+        self._signal_monitors(signal.SIGSTOP)
+
+    def take_turn(self):
+        """Returns when the program has ended. Warpwatch reads its recording while the next one starts."""
+        self._signal_monitors(signal.SIGCONT)
+        with contextlib.suppress(BrokenPipeError), self.turn.open() as turn:
+            self.process.stdin.write(b"go\n")
+            fcntl.flock(turn, fcntl.LOCK_EX)
+
+    def _signal_monitors(self, number):
+        for each in self.monitors:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each, number)
+
+
+def monitors_of(parent):
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_child = f"\nPPid:\t{parent}\n" in (folder / "status").read_text()
+            if is_child and b"recorder.monitor" in (folder / "cmdline").read_bytes():
+                yield int(folder.name)
 
 
 class Bench:
-    def __init__(self, folder):
-        self.folder, self.missed = folder.resolve(), False
-        self.turn, self.started = self.folder / "locks" / "turn", time.monotonic()
-        self.turn.parent.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder, scratch):
+        self.folder, self.scratch, self.missed = folder.resolve(), scratch, False
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.started, self.is_ending = time.monotonic(), False
 
-    def measure(self, warm_ups, jobs):
-        """A job is a label, a command, and the name to record it under, or None to run it by itself.
+    def has(self, label):
+        return (self.folder / f"{label}.txt").exists()
 
-        The warm-ups fill the compilers' caches, all at once. The first jobs do their imports meanwhile.
-        """
-        with ThreadPoolExecutor(IMPORTING) as pool:
-            with self.turn.open("w") as turn, ThreadPoolExecutor(len(warm_ups)) as warming:
-                fcntl.flock(turn, fcntl.LOCK_EX)
-                warm = warming.map(lambda job: self._run(*job, in_turn=False), warm_ups)
-                measured = pool.map(lambda job: self._run(*job, in_turn=True), jobs)
-                list(warm)
-            list(measured)
-
-    def _run(self, label, line, name, in_turn):
-        if (output := self.folder / f"{label}.txt").exists():
-            return
-        command = [sys.executable, "in_turn.py", *line.split()]
-        if name:
-            options = ["--project=programs", f"--name={name}", f"--out={output.with_suffix('.json')}"]
-            command = [sys.executable, "-m", "warpwatch.cli", "record", *options, "--", *command]
-        # The scripts take turns by themselves, so each gets a lock of Warpwatch's to itself.
-        variables = {"WARPWATCH_LOCKS": f"{self.folder}/locks/{label}"}
-        Path(variables["WARPWATCH_LOCKS"]).mkdir(parents=True, exist_ok=True)
-        # With warm caches, Inductor's workers would only have to be started and waited for.
-        variables |= {"TURN": str(self.turn), "TORCHINDUCTOR_COMPILE_THREADS": "1"} if in_turn else {}
-        done = subprocess.run(
-            command, cwd=PROGRAMS, env=os.environ | variables, capture_output=True, text=True
-        )
-        if done.returncode:
-            print(f"{label} failed:\n{done.stdout[-1500:]}{done.stderr[-2500:]}", flush=True)
-        else:
-            output.write_text(done.stdout)
+    def keep(self, label, succeeded, printed, said):
+        if succeeded:
+            (self.folder / f"{label}.txt").write_text(printed)
             print(f"{time.monotonic() - self.started:4.0f} s  {label}", file=sys.stderr, flush=True)
+        else:
+            print(f"{label} failed:\n{printed[-1500:]}{said[-2500:]}", flush=True)
+
+    def measure(self, warm_ups, wanted):
+        """Each is a label, a command, and the name to record it under, or None to run it by itself.
+
+        The warm-ups fill the compilers' caches, all at once. The others do their imports meanwhile.
+        """
+        if not (wanted := [each for each in wanted if not self.has(each[0])]):
+            return
+        jobs = {each[0]: Job(self, *each, in_turn=False) for each in warm_ups if not self.has(each[0])}
+        warming, pool = list(jobs.values()), ThreadPoolExecutor(IMPORTING)
+
+        def prepare(label, line, name):
+            jobs[label] = Job(self, label, line, name, in_turn=True)
+            jobs[label].wait_until_ready()
+
+        try:
+            list(pool.map(prepare, *zip(*wanted, strict=True)))
+            for job in warming:
+                job.keeper.join()
+            for label, *_ in wanted:
+                jobs[label].take_turn()
+        except KeyboardInterrupt:
+            self.is_ending = True
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+            # A program that is still waiting ends when its input does.
+            for job in jobs.values():
+                job.process.stdin.close()
+            for job in jobs.values():
+                job.keeper.join()
 
     def run(self, label):
         return Run.model_validate_json((self.folder / f"{label}.json").read_bytes())
 
-    def figures_ms(self, label):
+    def figures(self, label):
         text = (self.folder / f"{label}.txt").read_text()
         return [float(each) for each in re.findall(r"^figure .* (\S+)$", text, re.MULTILINE)]
 
@@ -104,10 +175,10 @@ def model_jobs(repeats):
     """Returns the warm-ups and the jobs. If they are cut short, a smaller --repeats judges the rest."""
     compiling = [(mode, None) for mode in MODES]
     compiling += [("train", "slower"), ("decode", "slower"), ("compiled", "unfused")]
-    jobs = []
+    # The unrecorded runs come first, and bring the GPU to the temperature that it then keeps.
+    jobs = [(f"{m}-alone-{number}", model_line(m), None) for number in range(UNRECORDED) for m in MODES]
     for number in range(repeats):
         jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in MODES]
-        jobs += [(f"{mode}-alone-{number}", model_line(mode), None) for mode in MODES if number < UNRECORDED]
         if number == 1:
             jobs += [(f"{m}-{change}", model_line(m, change), m) for change in CHANGES for m in MODES]
     return [(f"warm-{mode}-{change}", model_line(mode, change), mode) for mode, change in compiling], jobs
@@ -120,10 +191,8 @@ def judge_model(bench, mode, repeats):
     (gpu,), kernels = ([each for each in parts if each.step.part == part] for part in ("gpu", "kernel"))
     attributed = sum(each.time_ns * each.step.launches for each in kernels) / gpu.time_ns
     bench.check(attributed >= 0.99, f"{len(kernels)} series hold {attributed:.1%} of the step's GPU time")
-    recorded = median(bench.figures_ms(f"{mode}-{number}")[0] for number in range(repeats))
-    alone = median(
-        bench.figures_ms(f"{mode}-alone-{number}")[0] for number in range(min(repeats, UNRECORDED))
-    )
+    recorded = median(bench.figures(f"{mode}-{number}")[0] for number in range(repeats))
+    alone = median(bench.figures(f"{mode}-alone-{number}")[0] for number in range(UNRECORDED))
     bench.check(
         recorded <= 1.05 * alone, f"its step of {alone:.3f} ms is {recorded / alone - 1:+.1%} when recorded"
     )
@@ -140,6 +209,19 @@ def judge_model(bench, mode, repeats):
     bench.check(all(quiet), f"{sum(quiet)} of {len(quiet)} comparisons of unchanged runs give no verdict")
     for change in CHANGES:
         judge_change(bench, mode, change, runs)
+    judge_memory(bench, mode, runs)
+
+
+def judge_memory(bench, mode, runs):
+    """The warm-up compiled and tuned its kernels, and the other runs found them in the caches."""
+    own, recorded = (bench.figures(label)[1] for label in (f"{mode}-alone-0", f"{mode}-0"))
+    words = (
+        f"it reads a peak of {own / 2**20:,.0f} MiB by itself, and {recorded / own - 1:+.2%} when recorded"
+    )
+    bench.check(abs(recorded / own - 1) <= 0.01, words)
+    for words, some in (("stored peaks", runs), ("peak with cold caches", [bench.run(f"warm-{mode}-None")])):
+        worst = max(abs(max(each.peak_memory_bytes or 0 for each in run.results) / own - 1) for run in some)
+        bench.check(worst <= 0.01, f"the {words}: within {worst:.2%} of that")
 
 
 def judge_change(bench, mode, change, bases):
@@ -155,7 +237,7 @@ def judge_change(bench, mode, change, bases):
         }
         found.append(is_right[change])
         rest_ns = sum(each.change_ns for each in step.changes if each.kind == "rest")
-        rests.append((abs(rest_ns / whole_ns), whole_ns))
+        rests.append((abs(rest_ns / (whole_ns or 1)), whole_ns))
     bench.check(all(found), f"{change}: {CHANGES[change]} against {sum(found)} of {len(bases)} runs")
     share, whole_ns = max(rests)
     bench.check(share <= 0.1, f"{change}: at most {share:.1%} is in no part, of {whole_ns / 1000:+.0f} us")
@@ -176,30 +258,67 @@ def script_jobs():
 
 def judge_script(bench, style):
     first, second = (bench.run(f"{style}-{number}") for number in (0, 1))
-    own = bench.figures_ms(f"{style}-alone")
+    own = bench.figures(f"{style}-alone")
     print(f"{style}, on {first.machine.device}:")
     cases = [[each.series_key for each in run.results] for run in (first, second)]
     bench.check(cases[0] == cases[1] and len(cases[0]) == len(own), f"both runs have its {len(own)} cases")
     worst = max(abs(each.time_ns / 1e6 / ms - 1) for each, ms in zip(first.results, own, strict=False))
     bench.check(worst <= 0.03, f"they are within {worst:.1%} of what it prints by itself")
     bench.check(all(each.kernels for each in first.results), "each case has its kernels")
+    if style != "proton":
+        bench.check(all(each.peak_memory_bytes for each in first.results), "each case has its peak memory")
+
+
+def measure_gates(bench):
+    repository, source = bench.scratch / "repository", (PROGRAMS / "replay.py").read_text()
+    repository.mkdir()
+    (repository / "replay.py").write_text(source)
+    git = ["git", "-C", repository, "-c", "user.name=Warpwatch", "-c", "user.email=benchmark@example.com"]
+    for words in ("init -q -b main", "add .", "commit -q -m Replay"):
+        subprocess.run([*git, *words.split()], check=True)
+    for change, edits in GATES.items():
+        if not bench.has(label := f"gate-{change}"):
+            edited = reduce(lambda text, edit: text.replace(*edit), edits.items(), source)
+            (repository / "replay.py").write_text(edited)
+            options = ["--against=main", "--rounds=3", "--json", f"--out={bench.folder / label}.json"]
+            command = [*RECORD, *options, "--", sys.executable, "replay.py"]
+            done = subprocess.run(command, cwd=repository, capture_output=True, text=True)
+            bench.keep(label, done.stdout.startswith("{"), f"{done.returncode} {done.stdout}", done.stderr)
+
+
+def judge_gate(bench, change):
+    status, _, printed = (bench.folder / f"gate-{change}.txt").read_text().partition(" ")
+    comparison, is_slower = Comparison.model_validate_json(printed), change == "slower"
+    print(f"the gate, {change}, on {comparison.head.device}:")
+    rounds, kernels = len(comparison.head.run_ids), named(comparison) - {"replay.py"}
+    bench.check(int(status) == is_slower, f"it exits with {status} after {rounds} rounds")
+    bench.check(kernels == ({"squash_kernel"} if is_slower else set()), f"it names {sorted(kernels)}")
+    memory = [each.text for pair in comparison.items for each in pair.costs if each.cost == "peak_memory"]
+    bench.check(len(memory) == is_slower, f"it reports {memory or 'no change of the peak memory'}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--checks", nargs="+", choices=["models", "scripts"], default=["models", "scripts"])
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args()
     if options.repeats < 2:
         parser.error("--repeats must be at least 2")
-    bench, judges = Bench(options.folder), []
-    if "scripts" in options.checks:
-        bench.measure(*script_jobs())
-        judges += [partial(judge_script, bench, style) for style in SCRIPTS]
-    if "models" in options.checks:
-        bench.measure(*model_jobs(options.repeats))
-        judges += [partial(judge_model, bench, mode, options.repeats) for mode in MODES]
+    warm_ups, jobs, judges = [], [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.folder, Path(scratch))
+        if "scripts" in options.checks:
+            warm_ups, jobs = script_jobs()
+            judges += [partial(judge_script, bench, style) for style in SCRIPTS]
+        if "models" in options.checks:
+            more_warm_ups, more_jobs = model_jobs(options.repeats)
+            warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs
+            judges += [partial(judge_model, bench, mode, options.repeats) for mode in MODES]
+        bench.measure(warm_ups, jobs)
+        if "gate" in options.checks:
+            measure_gates(bench)
+            judges += [partial(judge_gate, bench, change) for change in GATES]
     for judge in judges:
         try:
             judge()

@@ -2,7 +2,8 @@
 
     python in_turn.py SCRIPT [ARGUMENTS]
 
-After the imports, it waits for the lock that TURN names, and holds that until it ends.
+If TURN names a file, this writes into it after the imports, and then waits for a line of input. It holds a
+lock on the file until it ends.
 """
 
 import fcntl
@@ -37,7 +38,10 @@ import_ahead()
 gc.freeze()
 gc.enable()
 if "TURN" in os.environ:
-    fcntl.flock(os.open(os.environ["TURN"], os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+    fcntl.flock(turn := os.open(os.environ["TURN"], os.O_RDWR), fcntl.LOCK_EX)
+    os.write(turn, b"ready")
+    if not sys.stdin.readline():
+        os._exit(1)
     # The driver frees the last script's context a moment after its lock, which would count as contention.
     time.sleep(0.3)
 if sys.argv[0] == "pytest":

@@ -14,6 +14,8 @@ from liger_kernel.transformers import apply_liger_kernel_to_llama
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
 ROUNDS = 200
+# Eager training draws the most power, and the clock then swings for a second before it settles at the cap.
+BATCHES = {"train": 50, "compiled": 20, "decode": 7}
 
 
 @triton.jit
@@ -93,7 +95,7 @@ def main():
     step = (decoding if options.mode == "decode" else training)(model, rounds, options.change)
     # Several steps run between two readings of the clock, so that the host may run ahead as it usually does.
     batch, times_ms = 40 if options.mode == "decode" else 4, []
-    for _ in range(7 if options.mode == "decode" else 20):
+    for _ in range(BATCHES[options.mode]):
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(batch):
@@ -101,6 +103,7 @@ def main():
         torch.cuda.synchronize()
         times_ms.append((time.perf_counter() - started) * 1000 / batch)
     print(f"figure step {median(times_ms[1:])}")
+    print(f"figure peak {torch.cuda.max_memory_allocated()}")
 
 
 if __name__ == "__main__":
