@@ -68,3 +68,14 @@ def test_a_step_and_a_timed_call_get_their_peaks_and_the_program_keeps_its_own(r
         runs.append([run])
     grown = [(pair.provider, cost.text) for pair in compare_runs(*runs).items for cost in pair.costs]
     assert grown == [("gpu", "peak memory 120 MiB → 150 MiB")]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_steps_lasting_rise_is_an_alert(history, client):
+    step = {"benchmark": "train", "params": {}, "provider": "gpu", "method": "trace"}
+    step["step"] = {"name": "train", "part": "gpu", "steps": 5}
+    for number, mib in enumerate([120] * 4 + [150] * 3):
+        history.run(number, history.result(1e6, peak_memory_bytes=mib * 2**20, **step))
+    (alert,) = client.alerts()
+    assert alert.title.startswith("train gpu took more memory (peak memory 120 MiB → 150 MiB)")
+    assert "Peak memory (MiB)" in client.page(f"/alerts/{alert.id}").text

@@ -10,6 +10,7 @@ from rig import Fleet, until
 
 from warpwatch.schema.config.file import load_config
 from warpwatch.schema.errors import WarpwatchError
+from warpwatch.worker.measure.launcher import Launcher
 from warpwatch.worker.measure.request import Command, Request
 from warpwatch.worker.record.commands import command_line, default_name, selected_commands
 
@@ -25,7 +26,8 @@ for step in range(STEPS):
 
 
 @pytest.mark.slow
-def test_the_gate_names_the_slower_kernel_alone_and_passes_unchanged_code(repository, warpwatch):
+def test_the_gate_names_the_slower_kernel_alone_and_passes_unchanged_code(repository, warpwatch, monkeypatch):
+    monkeypatch.setattr(Launcher, "start_ahead", lambda *_: pytest.fail("a process was started beside it"))
     source = TRAINING.replace("STEPS", "int(open('data/steps').read())")
     files = {"train.py": source, "kernels.py": "NORM_US = 1000", ".gitignore": "data/\n", "data/steps": "9"}
     repository.commit(files=files)

@@ -14,11 +14,11 @@ from warpwatch.schema.run import EVERY_PROVIDER, Machine, Result, Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.host.credentials import redacted
-from warpwatch.worker.host.gpu import gpu_is_expected, lock_device
+from warpwatch.worker.host.gpu import find_gpu, gpu_is_expected, lock_device
 from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.passes import Progress, describe_exit
 from warpwatch.worker.measure.request import Command, Request
-from warpwatch.worker.measure.runner import finished_run, gpu_for, launcher_for
+from warpwatch.worker.measure.runner import finished_run, launcher_for
 from warpwatch.worker.measure.size_limit import within_size_limit
 from warpwatch.worker.record.counters import add_counters
 from warpwatch.worker.record.program_process import ProgramRunner
@@ -31,7 +31,8 @@ def record(
     request: Request, interpreter: Interpreter, home: Path, progress: Progress, stop: threading.Event
 ) -> Run | None:
     """If ``stop`` is set meanwhile, the run holds what was recorded so far, or is None if nothing was."""
-    run_id, gpu = uuid.uuid4(), gpu_for(request)
+    # Asking the standby would start its processes, whose imports would disturb the program.
+    run_id, gpu = uuid.uuid4(), find_gpu(request.device)
     if gpu.absent and gpu_is_expected(request.device):
         raise WarpwatchError(f"recording needs an NVIDIA GPU, but {gpu.absent}")
     try:
