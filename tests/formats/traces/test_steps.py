@@ -110,3 +110,10 @@ def test_a_trace_in_which_nothing_repeats_counts_as_one_step_with_no_wall_time()
         ("two", "default", 70_000),
         ("one", "default", 30_000),
     ]
+
+
+@pytest.mark.parametrize(("repeats", "has_step"), [(4, False), (10, True)])
+def test_a_few_repeats_after_a_scripts_timing_calls_are_no_step(repeats, has_step):
+    timeline = Timeline()
+    timeline.launch(MODEL * repeats)
+    assert bool(program_results(timeline.activities, [], "bench.py", "", only_steps=True).results) == has_step

@@ -13,6 +13,8 @@ from warpwatch.schema.values import storable_text
 from warpwatch.units import formatting
 
 WHOLE, OUTSIDE = "whole trace", "outside the steps"
+# What a timing script does after its last call, such as checking results, can repeat a few times by chance.
+_FEWEST_BESIDE_CASES = 5
 
 
 class TracedProgram(NamedTuple):
@@ -38,7 +40,10 @@ def program_results(
         return short_name(storable_text(", ".join(filter(None, [named, place]))))
 
     ordered = sorted(activities, key=lambda each: (each.launched_ns, each.start_ns))
-    if not (steps := find_steps(ordered, ranges) if ordered else {}):
+    steps = find_steps(ordered, ranges) if ordered else {}
+    if only_steps and len(steps.get(STEP, ())) < _FEWEST_BESIDE_CASES:
+        steps.pop(STEP, None)
+    if not steps:
         if only_steps or not ordered:
             return TracedProgram([], [], (0, 0))
         note = "No repeating step was found, so the whole trace counts as one."
