@@ -204,3 +204,12 @@ def test_users_text_mentions_nobody_and_starts_no_line():
     text = plain("@team fixes #12 at https://example.com :smile:\n# heading")
     assert not re.search(r"@\w|#\d|://|:\w+:|\n", text)
     assert plain("vector_add at::native") == "vector_add at::native"
+
+
+def test_removing_a_wait_for_the_gpu_leaves_no_result_missing(generate):
+    def providers(*names):
+        return [generate.run(*(generate.result(samples_ns=[1e5] * 5, provider=name) for name in names))]
+
+    waiting = providers("triton", "triton (kernels)", "torch")
+    assert "missing" not in compare_runs(waiting, providers("triton", "torch")).counts
+    assert compare_runs(waiting, providers("torch")).counts["missing"] == 1

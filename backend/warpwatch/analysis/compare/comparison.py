@@ -20,7 +20,7 @@ from warpwatch.analysis.compare.verdicts import judge_readings, threshold_percen
 from warpwatch.schema.answers.comparison import Cause, Comparison, Pair, Side, Verdict
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.profiles import PROFILERS
+from warpwatch.schema.profiles import KERNELS_ONLY, PROFILERS
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES, Run, Selection
 from warpwatch.schema.values import params_key
 
@@ -57,6 +57,9 @@ def compare_readings(
     ):
         if common_steps and (old or new)[-1].step.get("name") in common_steps:
             paired.append((old, new))
+        elif not new and old[-1].series.key[2].endswith(KERNELS_ONLY):
+            # A provider has this second result only while it waits for the GPU. Its own pair judges it.
+            continue
         elif not new and not any(_would_hold(run, old, base) for run in head):
             unselected["head"] += 1
         elif (
