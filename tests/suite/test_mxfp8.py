@@ -45,6 +45,17 @@ def test_on_hopper_two_ctas_share_an_operand_by_multicast(under_later_triton):
         assert re.search(r"wgmma\.mma_async\S*f32\.bf16\.bf16 \{[^}]*\}, \{[^}]*\}, %rd", kernel.code["ptx"])
 
 
+@pytest.mark.parametrize("later", [False, True])
+def test_hoppers_fused_kernel_loads_only_through_tma_and_does_not_spill(measured, under_later_triton, later):
+    selection = {"expression": "not_a_number", "providers": ["specialised", "specialised, split"]}
+    run = (under_later_triton if later else measured)("awkward_mxfp8.py", target="sm_90", **selection)
+    kernels = [each for result in run.results for each in result.kernels if each.name == "matmul_streaming"]
+    assert len(kernels) == 2
+    for kernel in kernels:
+        assert (kernel.spill_bytes, "ld.global" in kernel.code["ptx"]) == (0, False)
+        assert kernel.shared_bytes <= LIMITS["sm_90"].shared_bytes_a_block
+
+
 def test_on_blackwell_both_use_the_block_scaled_mma(under_later_triton):
     one, two = kernels_for("sm_100", under_later_triton, expression="size=256", providers=["1cta", "2cta"])
     assert (multicast_loads(one), multicast_loads(two)) == (0, 1)

@@ -4,6 +4,8 @@ It computes the transposed product, B @ A.T. That makes B the operand that the M
 it is upcast, and lets a tile have as few as 16 rows of A.
 """
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -160,10 +162,13 @@ def matmul(
 
     By default this is one launch. ``splits`` above 1 shares K among that many programs, whose results a
     further launch adds up. With ``upcast_first``, an earlier launch upcasts A, so that not every program has
-    to. From Hopper on, these launches overlap through programmatic dependent launch. ``dtype`` is that of the
-    upcast values and the output, and can be fp32 for Triton's interpreter, which has no bf16 arithmetic.
+    to. From Hopper on, these launches overlap through programmatic dependent launch. ``specialised`` chooses
+    Hopper's own kernel, where ``warps`` counts those of the consumers. ``dtype`` is that of the upcast values
+    and the output, and can be fp32 for Triton's interpreter, which has no bf16 arithmetic.
     """
-    K = triton.cdiv(operands[0].shape[1], depth * splits) * depth * splits
+    # TMA needs rows of scales that are a multiple of 16 bytes long.
+    multiple = math.lcm(depth * splits, 16 * GROUP if specialised else 1)
+    K = triton.cdiv(operands[0].shape[1], multiple) * multiple
     (a, a_scales), (b, b_scales) = _padded(operands[0], operands[1], K), _padded(operands[2], operands[3], K)
     M, N, overlapped = len(a), len(b), arch >= 90 and (splits > 1 or bool(upcast_first))
     left: tuple[torch.Tensor, torch.Tensor | None] = as_loadable(a, arch), a_scales

@@ -20,7 +20,12 @@ Descriptor: TypeAlias = tma.tensor_descriptor
 ROWS_PER_CTA = 128
 # An H100's number of SMs, which is assumed when kernels are compiled without a GPU.
 DEFAULT_SM_COUNT = 132
-_DTYPES = {torch.bfloat16: gl.bfloat16, torch.float8_e4m3fn: gl.float8e4nv, torch.uint8: gl.uint8, torch.int32: gl.int32}
+_DTYPES = {
+    torch.bfloat16: gl.bfloat16,
+    torch.float8_e4m3fn: gl.float8e4nv,
+    torch.uint8: gl.uint8,
+    torch.int32: gl.int32,
+}
 
 
 def descriptor(

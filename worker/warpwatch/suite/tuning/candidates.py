@@ -35,8 +35,34 @@ def fused_choices(*settings: tuple[int, ...]) -> list[Choice]:
     return [dict(zip(FUSED_KEYS, each, strict=False)) for each in settings]
 
 
+def specialised_choices(size: int) -> list[Choice]:
+    """Hopper's fused kernel, for a skinny shape with ``size`` rows or for a small square one."""
+    settings: dict[int, list[tuple[int, ...]]] = {
+        16: [
+            (16, 64, 256, 8, 4, 1),
+            (16, 64, 256, 8, 6, 1),
+            (16, 64, 256, 16, 4, 1),
+            (16, 64, 256, 8, 6, 1, 1),
+            (16, 64, 256, 16, 8, 1),
+        ],
+        32: [
+            (32, 64, 256, 8, 4, 1),
+            (32, 64, 256, 16, 4, 1),
+            (32, 64, 128, 16, 8, 1),
+            (32, 64, 256, 8, 4, 1, 1),
+            (32, 64, 256, 8, 6, 1, 1),
+        ],
+        64: [(64, 64, 256, 8, 4, 1, 1), (64, 64, 128, 8, 8, 1, 1), (64, 128, 256, 8, 3, 2, 1)],
+        128: [(128, 64, 128, 8, 4, 1, 1), (128, 128, 128, 8, 4, 2, 1)],
+        512: [(32, 64, 256, 8, 2, 1), (32, 64, 128, 16, 4, 1)],
+        1024: [(128, 64, 128, 8, 4, 1, 1), (64, 128, 128, 8, 6, 1, 1)],
+        2048: [(256, 128, 128, 8, 2, 1, 1), (128, 128, 128, 8, 4, 1, 1)],
+    }
+    return [each | {"specialised": 1} for each in fused_choices(*settings.get(size, []))]
+
+
 def skinny_choices(rows: int) -> list[Choice]:
-    """B has too few tiles to give each SM two programs, so most of these split K."""
+    """The plain fused kernel. B has too few tiles to give each SM two programs, so most of these split K."""
     # In each list, the last two fit the 99 KiB of shared memory that consumer GPUs have.
     if rows <= 32:
         return fused_choices(
@@ -63,7 +89,8 @@ def skinny_choices(rows: int) -> list[Choice]:
 @benchmark(name="mxfp8_skinny", size=mxfp8_matmul.SKINNY_ROWS)
 def tune_mxfp8_skinny(size: int, device: torch.device) -> Case:
     case = mxfp8_matmul.mxfp8_skinny(size, mxfp8_matmul.SKINNY_SIZE, mxfp8_matmul.SKINNY_SIZE, device)
-    return with_candidates(case, mxfp8_matmul.matmul_with, tuned("mxfp8_skinny", size), skinny_choices(size))
+    choices = specialised_choices(size) if architecture() == 90 else skinny_choices(size)
+    return with_candidates(case, mxfp8_matmul.matmul_with, tuned("mxfp8_skinny", size), choices)
 
 
 def one_launch_choices(size: int) -> list[Choice]:
@@ -87,7 +114,7 @@ def one_launch_choices(size: int) -> list[Choice]:
 def mxfp8_choices(size: int, ctas: int) -> Iterator[Choice]:
     hopper = architecture() == 90
     if ctas == 1:
-        yield from one_launch_choices(size)
+        yield from specialised_choices(size) if hopper else one_launch_choices(size)
     # For each tile width, the most pipeline stages that fit in shared memory.
     deepest = {64: 8, 128: 8, 256: 5} if hopper else {128: 6, 256: 4 if ctas == 1 else 6}
     if size <= 2048:

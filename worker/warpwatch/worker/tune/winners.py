@@ -51,13 +51,15 @@ def _winners(run: Run, present: Tables, margin: float, say: Callable[[str], None
             say(f"{result.benchmark} {label}, {result.provider}: {result.status}: {cause}")
     winners: Tables = {}
     for (kernel, label), results in cases.items():
-        if not (candidates := [each for each in results if _choice(each)]):
+        if not (candidates := [each for each in results if choice_of(each)]):
             continue
         case: dict[str, Any] = dict(results[0].params)
         before = look_up(present, kernel, **case)
-        winner = min(candidates, key=lambda each: _time_ns(each) * (1 if _choice(each) == before else margin))
+        winner = min(
+            candidates, key=lambda each: _time_ns(each) * (1 if choice_of(each) == before else margin)
+        )
         say(f"{kernel} {label}: {winner.provider} ({_speeds(winner, results, before)})")
-        winners.setdefault(kernel, []).append({"case": case, "choice": _choice(winner)})
+        winners.setdefault(kernel, []).append({"case": case, "choice": choice_of(winner)})
     if not winners:
         cause = next((each.message for each in run.results if each.message), "the run ended before the first")
         raise WarpwatchError(f"no candidate could be timed: {cause}")
@@ -65,10 +67,10 @@ def _winners(run: Run, present: Tables, margin: float, say: Callable[[str], None
 
 
 def _speeds(winner: Result, results: list[Result], before: Choice) -> str:
-    words = ["kept"] if _choice(winner) == before else []
+    words = ["kept"] if choice_of(winner) == before else []
     for other in results:
-        if other is not winner and _choice(other) in (before, {}):
-            name = "the previous choice" if _choice(other) else other.provider
+        if other is not winner and choice_of(other) in (before, {}):
+            name = "the previous choice" if choice_of(other) else other.provider
             words.append(f"{_time_ns(other) / _time_ns(winner):.3f} times as fast as {name}")
     return ", ".join(words) or "new"
 
@@ -78,7 +80,7 @@ def _time_ns(result: Result) -> float:
     return result.time_ns
 
 
-def _choice(result: Result) -> Choice:
+def choice_of(result: Result) -> Choice:
     """A candidate is named after its settings. The peer's name holds none."""
     words = (word.split("=") for word in result.provider.split() if "=" in word)
     return {key: int(value) for key, value in words}
