@@ -53,6 +53,12 @@ def test_every_address_in_it_is_a_file_of_it(site):
     assert dangling(site) == set()
 
 
+def test_a_case_has_a_history_page_for_each_metric_and_not_for_each_combination_of_menus(site):
+    # A page that is opened from another one may spell out a metric's page again.
+    cases, metrics = 2, 3
+    assert cases * metrics <= len(list(site.glob("history-*.html"))) <= 3 * cases * metrics
+
+
 def test_from_disk_charts_are_drawn_and_links_menus_and_marks_work_with_no_request(site, browser):
     page, faults = browser.new_page(), []
     page.on("request", lambda request: request.url.startswith(site.as_uri()) or faults.append(request.url))

@@ -20,6 +20,7 @@ from warpwatch.web.selection.benchmark import BenchmarkSelection, load_benchmark
 from warpwatch.web.selection.choices import BenchmarkQuery
 
 _MAX_RUNS_PER_COMMIT = 20
+_LENGTHS = (50, 100, 200, 1000, 5000)
 
 
 class CommitRangeQuery(BenchmarkQuery, Dates):
@@ -76,6 +77,12 @@ class CommitRange:
     @property
     def environments(self) -> list[str]:
         return sorted({run.environment for run in self.runs})
+
+    def lengths(self, chosen: int) -> list[int]:
+        """Lists the numbers of commits to offer. Of those that show the whole history, one is enough."""
+        whole = len(self.branch.points)
+        enough = [each for each in (chosen, *_LENGTHS) if each >= whole][:1]
+        return sorted({chosen, *enough, *(each for each in _LENGTHS if each < whole)})
 
     def link(self, path: str, query: CommitRangeQuery, **more: object) -> str:
         """Builds a link to another view of the same range."""

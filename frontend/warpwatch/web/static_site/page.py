@@ -60,6 +60,10 @@ class StaticPage:
         for field in self._root.select("#menus input[type=hidden]"):
             if field["name"] not in _TAB_FIELDS:
                 field.extract()
+        # These filters only hide charts and lines that the page shows, and a short history has one length.
+        filters = 'label:is(.provider, .environment):has(option[value=""])'
+        for label in self._root.select(f"#menus :is({filters}, label.last:not(:has(option + option)))"):
+            label.extract()
         for tab in self._root.select("nav[aria-label=Views] a"):
             parts = urlsplit(_attribute(tab, "href"))
             kept = (*_TAB_FIELDS, *["case"] * (parts.path in ("/history", "/counters")))
