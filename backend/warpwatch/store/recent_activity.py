@@ -13,9 +13,9 @@ from warpwatch.store.runs.listing import BenchmarkCoverage
 
 
 def last_measured(
-    connection: sa.Connection, project: str, excluded_sources: Collection[str]
+    connection: sa.Connection, project: str, excluded_sources: Collection[str], device: str | None = None
 ) -> dict[str, datetime]:
-    """Maps each benchmark, in order of name, to the start of its latest run.
+    """Maps each benchmark, in order of name, to the start of its latest run on a device, or on any.
 
     The kernels of a recorded program are left out. They are the series that were traced and have no cache.
     """
@@ -29,6 +29,7 @@ def last_measured(
         .join_from(run_benchmarks, runs)
         .join_from(runs, projects)
         .where(projects.c.name == project, runs.c.source.not_in(excluded_sources))
+        .where(runs.c.device == device if device else sa.true())
         .group_by(run_benchmarks.c.benchmark)
     )
     return dict(sorted((name, latest) for name, latest in connection.execute(query) if name in kept))

@@ -1,5 +1,7 @@
 """The front page, and the lists of runs."""
 
+from datetime import timedelta
+
 import httpx
 from playwright.sync_api import expect
 
@@ -20,6 +22,25 @@ def test_old_data_is_shown_with_its_age(visit):
     section = visit("/").page.locator("#project-kernels")
     expect(section.locator(".quiet")).to_contain_text("Nothing has run since 2025-03-01 00:08 UTC")
     expect(section.locator(".benchmark")).to_have_count(2)
+
+
+def test_a_gpu_keeps_its_tiles_when_another_has_much_newer_runs(host, generate, visit):
+    def run(device, *benchmarks):
+        results = [generate.result(benchmark=name) for name in benchmarks]
+        return generate.run(*results, commit=generate.commit("a"), machine={"device": device})
+
+    runs = [run("Old GPU", "retired")]
+    for device, benchmarks in (("Old GPU", ["add", "scan"]), ("New GPU", ["add"])):
+        generate.clock += timedelta(days=20)
+        runs.append(run(device, *benchmarks))
+    with host(runs) as hosted:
+        page = visit(hosted.url).page
+        tiles = page.locator(".benchmark h3 a").evaluate_all("links => links.map(link => link.search)")
+        assert tiles == [
+            f"?project=kernels&benchmark={name}&device={device}+GPU"
+            for name, device in (("add", "New"), ("add", "Old"), ("scan", "Old"))
+        ]
+        expect(page.locator(".others")).to_have_text("Other benchmarks: retired")
 
 
 def test_only_current_failures_are_listed(visit):

@@ -32,6 +32,11 @@ class Snapshot:
     def place(self) -> tuple[int, datetime]:
         return -1 if self.position is None else self.position, self.run.started_at
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it was only compiled, or is not on the branch."""
+        return self.compiled or self.position is None
+
     def is_named(self, name: str) -> bool:
         """Says whether ``name`` is the id of one of the runs, or a prefix of their commit."""
         by_commit = not self.run.dirty and (self.run.commit or "").startswith(name.lower())

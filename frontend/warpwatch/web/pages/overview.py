@@ -1,5 +1,6 @@
 """The front page, which shows each project's status, latest runs and headline figures."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -23,7 +24,7 @@ from warpwatch.store.db.engine import Database
 from warpwatch.store.recent_activity import last_measured, recent_coverage
 from warpwatch.store.runs.branches import Branch, load_branch
 from warpwatch.store.runs.documents import StoredResult, load_result
-from warpwatch.store.runs.listing import coverage, list_projects, load_summary, runs_of
+from warpwatch.store.runs.listing import list_projects, load_summary, runs_of
 from warpwatch.web.charts.base import Figure, thumbnail
 from warpwatch.web.charts.sweep import rate_figure
 from warpwatch.web.core.filters import cautions_of
@@ -47,7 +48,7 @@ from warpwatch.web.selection.project import choose_project
 router = APIRouter()
 
 _QUIET = timedelta(days=2)
-_MAX_CARDS, _MAX_ALERTS, _MAX_FAILURES, _MAX_PREPARED = 24, 6, 5, 64
+_MAX_CARDS, _MAX_DEVICES, _MAX_ALERTS, _MAX_FAILURES, _MAX_PREPARED = 24, 4, 6, 5, 64
 
 
 @dataclass(frozen=True)
@@ -79,15 +80,20 @@ class BenchmarkCard:
 
 
 @dataclass(frozen=True)
+class DeviceOverview:
+    latest: RunSummary
+    cards: list[BenchmarkCard]
+    other_benchmarks: list[str]
+
+
+@dataclass(frozen=True)
 class RunsOverview:
     """The part of a project's section that depends only on its runs, and so is cached until they change."""
 
     name: str
     branch: Branch
     runs: list[RunSummary]
-    devices: list[RunSummary]
-    cards: list[BenchmarkCard]
-    other_benchmarks: list[str]
+    devices: list[DeviceOverview]
 
 
 @dataclass(frozen=True)
@@ -184,38 +190,36 @@ def _cached_overview(
 
 
 def _read(connection: sa.Connection, config: Config, project: str, palette: Palette) -> RunsOverview:
+    """Each device is judged by its own runs, so that newer runs on another one do not hide it."""
     summaries = runs_of(connection, project)
-    runs = list(summaries.values())
     branch = load_branch(connection, project, config.branches)
-    # A profile's "benchmarks" are its kernels, often hundreds. Its run's page ranks them, so they get no
-    # cards.
-    benchmarks = last_measured(connection, project, PROFILERS)
-    newest = max(benchmarks.values(), default=runs[0].started_at)
-    current = [name for name, latest in benchmarks.items() if newest - latest <= RECENT][:_MAX_CARDS]
-    snapshots = _snapshots(connection, project, summaries, branch, current, newest)
-    devices: dict[str, RunSummary] = {}
-    for run in runs:
-        devices.setdefault(run.device, run)
-    cards = [_card(connection, name, found, palette) for name, found in snapshots.items()]
-    return RunsOverview(
-        name=project,
-        branch=branch,
-        runs=runs,
-        devices=list(devices.values()),
-        cards=sorted(cards, key=lambda card: card.snapshot.position is None),
-        other_benchmarks=[name for name in benchmarks if name not in snapshots],
-    )
+    by_device = defaultdict[str, dict[int, RunSummary]](dict)
+    for row, run in summaries.items():
+        by_device[run.device][row] = run
+    devices = []
+    for index, (device, own) in enumerate(by_device.items()):
+        # A profile's "benchmarks" are its kernels, often hundreds. Its run's page ranks them, so they get no
+        # cards.
+        benchmarks, latest = last_measured(connection, project, PROFILERS, device), next(iter(own.values()))
+        newest = max(benchmarks.values(), default=latest.started_at)
+        current = [name for name, last in benchmarks.items() if newest - last <= RECENT][:_MAX_CARDS]
+        snapshots = _snapshots(connection, own, branch, current, newest) if index < _MAX_DEVICES else {}
+        cards = [_card(connection, name, found, palette) for name, found in snapshots.items()]
+        cards.sort(key=lambda card: card.snapshot.position is None)
+        devices.append(DeviceOverview(latest, cards, [name for name in benchmarks if name not in snapshots]))
+    # A laptop's run, which is only compiled or is off the branch, must not push a GPU's figures down.
+    devices.sort(key=lambda each: all(card.snapshot.is_provisional for card in each.cards))
+    return RunsOverview(project, branch, list(summaries.values()), devices)
 
 
 def _snapshots(
     connection: sa.Connection,
-    project: str,
     summaries: dict[int, RunSummary],
     branch: Branch,
     names: Sequence[str],
     newest: datetime,
 ) -> dict[str, list[Snapshot]]:
-    """Finds each benchmark's snapshots among the recent runs.
+    """Finds each benchmark's snapshots among one device's recent runs.
 
     Reading a long history's older runs would take most of the page's time.
     """
@@ -225,8 +229,8 @@ def _snapshots(
     recent, found = recent_coverage(connection, lately, names), {}
     for name in names:
         found[name] = snapshots_of(recent[name], branch)
-        if all(each.compiled or each.position is None for each in found[name]):
-            found[name] = snapshots_of(coverage(connection, project, summaries, name)[name], branch)
+        if all(each.is_provisional for each in found[name]):
+            found[name] = snapshots_of(recent_coverage(connection, summaries, [name])[name], branch)
     return found
 
 
