@@ -24,7 +24,7 @@ from load_baseline import Baseline
 from load_history import PROJECT, Generator, fill
 from pydantic_core import from_json, to_json
 
-from warpwatch.store.db.alert_tables import alerts, changes, examinations
+from warpwatch.store.db.alert_tables import alerts, changes, scans
 from warpwatch.store.db.engine import Database
 from warpwatch.store.db.tables import runs
 from warpwatch.store.tokens import create_token
@@ -124,7 +124,7 @@ def measure_changes(sites):
 
     def from_nothing(site):
         with site.database.write() as connection:
-            for table in (changes, alerts, examinations):
+            for table in (changes, alerts, scans):
                 connection.execute(table.delete())
         return timed(site.list_changes)
 

@@ -11,7 +11,7 @@ from itertools import chain
 import sqlalchemy as sa
 
 from warpwatch.schema.config.file import Config, Project
-from warpwatch.store.db.alert_tables import examinations
+from warpwatch.store.db.alert_tables import scans
 from warpwatch.store.db.codecs import content_digest, pack_ids, unpack_ids
 from warpwatch.store.db.engine import insert_new
 from warpwatch.store.db.tables import branch_tips, projects, runs
@@ -35,7 +35,7 @@ class Backlog:
         """Returns the runs that joined, left or were regrouped, or None if the rules or the order changed."""
         if self.rules_changed:
             return None
-        stored = sa.select(examinations.c.run_ids).where(examinations.c.project_id == self.project_id)
+        stored = sa.select(scans.c.run_ids).where(scans.c.project_id == self.project_id)
         numbers = unpack_ids(connection.execute(stored).scalar_one())
         before, now = dict(zip(numbers[::2], numbers[1::2], strict=True)), _signatures(history)
         if [run for run in before if run in now] != [run for run in now if run in before]:
@@ -50,9 +50,9 @@ class Backlog:
             "run_ids": pack_ids([*chain(*_signatures(history).items())]),
         }
         connection.execute(
-            insert_new(connection, examinations), {"project_id": self.project_id, "version": 0, **state}
+            insert_new(connection, scans), {"project_id": self.project_id, "version": 0, **state}
         )
-        unchanged = examinations.update().filter_by(project_id=self.project_id, version=self.version)
+        unchanged = scans.update().filter_by(project_id=self.project_id, version=self.version)
         return bool(connection.execute(unchanged.values(version=self.version + 1, **state)).rowcount)
 
 
@@ -70,8 +70,8 @@ def backlogs(connection: sa.Connection, config: Config, only: str | None) -> Ite
         *projects.c["id", "name"],
         own_runs.scalar_subquery().label("runs"),
         own_runs.with_only_columns(sa.func.max(runs.c.id)).scalar_subquery().label("last"),
-        *examinations.c["version", "inputs", "rules", "levels_after_run"],
-    ).outerjoin_from(projects, examinations)
+        *scans.c["version", "inputs", "rules", "levels_after_run"],
+    ).outerjoin_from(projects, scans)
     tips = connection.execute(sa.select(branch_tips)).all()
     joined = sorted(successors(connection).items())
     for row in connection.execute(query.where(projects.c.name == only) if only else query).all():
@@ -94,5 +94,5 @@ def backlogs(connection: sa.Connection, config: Config, only: str | None) -> Ite
 
 def invalidate(connection: sa.Connection, project_id: int, *, everything: bool = False) -> None:
     """Makes any scan in progress start over. Code that edits changes outside a scan must call this."""
-    bumped = examinations.update().filter_by(project_id=project_id).values(version=examinations.c.version + 1)
+    bumped = scans.update().filter_by(project_id=project_id).values(version=scans.c.version + 1)
     connection.execute(bumped.values(rules=b"") if everything else bumped)

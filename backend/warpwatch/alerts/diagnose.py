@@ -20,10 +20,10 @@ from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import BUDGETED, ENDED, DiagnosisTask, SlowerCase, Work
 from warpwatch.schema.profiles import KERNELS_ONLY, is_from_command, is_recorded_test
 from warpwatch.store.alerts import list_changes
-from warpwatch.store.comparisons import compare_stored
+from warpwatch.store.comparisons import compare_or_explain
 from warpwatch.store.db.alert_tables import alerts, diagnoses
 from warpwatch.store.db.engine import Database, Lock
-from warpwatch.store.db.errors import ConflictError, UnavailableError
+from warpwatch.store.db.errors import ConflictError
 from warpwatch.store.db.tables import jobs, projects, runs
 from warpwatch.store.diagnoses import sides_key, state_between
 from warpwatch.store.runs.listing import load_summary
@@ -55,13 +55,8 @@ def diagnose_alert(connection: sa.Connection, config: Config, alert_id: int) -> 
 
 def slower_pairs(connection: sa.Connection, config: Config, base: UUID, head: UUID) -> list[Pair]:
     """Runs that cannot be compared, because they share no case, have none."""
-    try:
-        comparison = compare_stored(connection, config, Question(base=str(base), head=str(head), pooled=True))
-    except UnavailableError:
-        raise
-    except WarpwatchError:
-        return []
-    return [pair for pair in comparison.items if pair.verdict == "slower"]
+    comparison = compare_or_explain(connection, config, Question(base=str(base), head=str(head), pooled=True))
+    return [] if isinstance(comparison, str) else [p for p in comparison.items if p.verdict == "slower"]
 
 
 def diagnose_runs(
@@ -184,14 +179,8 @@ class DiagnosisRequester:
         """Looks at the latest job of the project's branch that measured several environments."""
         with self._database.read() as connection:
             done = list_jobs(connection, self._config, project=project, states=["done"], limit=_RECENT_JOBS)
-            job = next(
-                (
-                    each
-                    for each in done.values()
-                    if each.kind in ("merge", "schedule") and len(each.run_ids) > 1
-                ),
-                None,
-            )
+            merged = (each for each in done.values() if each.kind in ("merge", "schedule"))
+            job = next((each for each in merged if len(each.run_ids) > 1), None)
             if job is None or self._without_loss.get(project) == job.id:
                 return
             measured = [load_summary(connection, each) for each in job.run_ids]

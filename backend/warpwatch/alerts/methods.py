@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
 
-from warpwatch.jobs.states import Row
 from warpwatch.schema.run import FAILURES
+from warpwatch.store.db.tables import Row
 from warpwatch.store.series.project_history import ProjectHistory
 from warpwatch.store.series.result_rows import ResultRow
 

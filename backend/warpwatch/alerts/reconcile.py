@@ -16,9 +16,9 @@ from warpwatch.analysis.compare.causes.find import causes_of
 from warpwatch.analysis.compare.comparison import step_causes
 from warpwatch.analysis.compare.costs import only_the_host_differs
 from warpwatch.analysis.series.commit_order import commits_between
-from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import WORSE
 from warpwatch.schema.levels import BY_KIND, LEVELS
+from warpwatch.store.db.tables import Row
 from warpwatch.store.series.project_history import ProjectHistory
 from warpwatch.store.series.readings import Readings
 

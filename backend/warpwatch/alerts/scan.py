@@ -19,14 +19,13 @@ from warpwatch.analysis.compare.noise import RunNoise, resolution
 from warpwatch.analysis.compare.verdicts import threshold_percent, verdict_of
 from warpwatch.analysis.machine.track import SeriesInTrack, TrackView
 from warpwatch.analysis.series.points import is_speed
-from warpwatch.jobs.states import Row
 from warpwatch.schema.api import Track
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.run import FAILURES
 from warpwatch.schema.values import params_key
 from warpwatch.store.db.alert_tables import changes
 from warpwatch.store.db.engine import batches
-from warpwatch.store.db.tables import series
+from warpwatch.store.db.tables import Row, series
 from warpwatch.store.series.project_history import ProjectHistory, observations_of
 from warpwatch.store.series.readings import Readings
 from warpwatch.store.series.renames import joined_with, successors, with_predecessors

@@ -10,11 +10,10 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from warpwatch.analysis.changepoints.observations import Key, Observation
-from warpwatch.jobs.states import Row
 from warpwatch.schema.api import Track
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES
 from warpwatch.schema.values import params_key
-from warpwatch.store.db.tables import results, series
+from warpwatch.store.db.tables import Row, results, series
 from warpwatch.store.series.project_history import ProjectHistory
 from warpwatch.store.series.result_rows import load_rows
 

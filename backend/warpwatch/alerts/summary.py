@@ -8,14 +8,13 @@ from typing import Any, get_args
 import sqlalchemy as sa
 
 from warpwatch.analysis.compare.verdicts import THRESHOLD_PERCENT, threshold_percent
-from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import WORSE, State, upgrades_between
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.run import Run
 from warpwatch.store.alerts import STATE, WORST_FIRST
 from warpwatch.store.db.alert_tables import alerts, changes, decisions
 from warpwatch.store.db.codecs import content_digest
-from warpwatch.store.db.tables import projects, series
+from warpwatch.store.db.tables import Row, projects, series
 
 _CHANGES = (
     sa.select(changes, STATE.label("state"), series.c.benchmark, projects.c.name.label("project"))

@@ -9,12 +9,11 @@ from warpwatch.alerts.backlog import invalidate
 from warpwatch.alerts.summary import refresh_alerts
 from warpwatch.analysis.changepoints.observations import Observation
 from warpwatch.analysis.changepoints.steps.jumps import SMALLEST_JUMP
-from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import RETRACTED, Alert, Triage
 from warpwatch.schema.config.file import Config
 from warpwatch.store.db.alert_tables import alerts, changes, decisions
 from warpwatch.store.db.errors import ConflictError
-from warpwatch.store.db.tables import runs
+from warpwatch.store.db.tables import Row, runs
 from warpwatch.units import formatting
 
 # A decision holds until its slowdown has grown by half.

@@ -10,16 +10,16 @@ import sqlalchemy as sa
 
 from warpwatch.jobs.budget import seconds_left
 from warpwatch.jobs.queries import load_job
-from warpwatch.jobs.states import Row, close_attempt, finish, job_row, requeue, set_state, unmeasured
+from warpwatch.jobs.states import close_attempt, finish, job_row, requeue, set_state, unmeasured
 from warpwatch.jobs.workers import is_up_to_date, next_job, record_heartbeat, record_worker
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import FieldError
 from warpwatch.schema.jobs import BUDGETED, ENDED, Assignment, Claim, Ending, Fetched, Heartbeat
 from warpwatch.schema.run import Run
-from warpwatch.store.db.alert_tables import inquiries
+from warpwatch.store.db.alert_tables import bisect_jobs
 from warpwatch.store.db.engine import Database, Lock, insert_new, take_lock
 from warpwatch.store.db.errors import ConflictError, NotFoundError
-from warpwatch.store.db.tables import attempts, job_logs, job_runs, jobs
+from warpwatch.store.db.tables import Row, attempts, job_logs, job_runs, jobs
 from warpwatch.store.diagnoses import diagnosis_of_job
 from warpwatch.store.runs.commits import learn_branch
 from warpwatch.store.tokens import Token
@@ -160,7 +160,7 @@ def _end(connection: sa.Connection, attempt: Row, ending: Ending, lease_s: float
     if job.kind == "confirm" and ending.conclusion:
         conclusion = ending.conclusion.model_dump(mode="json")
         connection.execute(
-            inquiries.update().where(inquiries.c.job_id == job.id).values(conclusion=conclusion)
+            bisect_jobs.update().where(bisect_jobs.c.job_id == job.id).values(conclusion=conclusion)
         )
         set_state(connection, job.id, "done")
     elif job.kind == "diagnose" and ending.outcome != "released" and diagnosis_of_job(connection, job.id):

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from warpwatch.jobs.states import Row, job_row
+from warpwatch.jobs.states import job_row
 from warpwatch.jobs.workers import can_serve, list_workers
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.jobs import Attempt, Job, LogPiece, State, Worker
-from warpwatch.store.db.tables import attempts, commits, job_logs, job_runs, jobs, projects, runs
+from warpwatch.store.db.tables import Row, attempts, commits, job_logs, job_runs, jobs, projects, runs
 
 
 def load_job(connection: sa.Connection, config: Config, job_id: int) -> Job:

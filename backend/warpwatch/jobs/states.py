@@ -1,7 +1,6 @@
 """Changes a job's state. Callers hold ``Lock.QUEUE``, so two changes cannot race."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -9,9 +8,7 @@ from warpwatch.schema.jobs import ENDED, State
 from warpwatch.schema.run import EVERY_PROVIDER, FAILURES
 from warpwatch.schema.values import storable_text
 from warpwatch.store.db.errors import NotFoundError
-from warpwatch.store.db.tables import attempts, job_runs, jobs, results, series
-
-Row = sa.Row[Any]
+from warpwatch.store.db.tables import Row, attempts, job_runs, jobs, results, series
 
 _MAX_FAILED_ATTEMPTS = 4
 

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from warpwatch.alerts.bisect.requests import RECENT, has_open_bisect_job
 from warpwatch.alerts.status import load_status
 from warpwatch.jobs.queries import load_job
-from warpwatch.jobs.states import Row
 from warpwatch.notify import github, pull_request, webhooks
 from warpwatch.notify.http import UndeliveredError
 from warpwatch.schema.alerts import RETRACTED
@@ -23,7 +22,7 @@ from warpwatch.store.alerts import list_changes, load_alert
 from warpwatch.store.db.alert_tables import alerts, changes, notifications
 from warpwatch.store.db.engine import Database, Lock
 from warpwatch.store.db.errors import NotFoundError
-from warpwatch.store.db.tables import jobs, projects, runs
+from warpwatch.store.db.tables import Row, jobs, projects, runs
 
 # An alert is more useful once bisection has named its commit, so it waits this long for that.
 WAIT_FOR_BISECTION = timedelta(hours=1)

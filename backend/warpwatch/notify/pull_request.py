@@ -10,10 +10,8 @@ from warpwatch.notify.github import CommitState, GitHubRepository
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.notify import Notify
-from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job
-from warpwatch.store.comparisons import compare_stored
-from warpwatch.store.db.errors import UnavailableError
+from warpwatch.store.comparisons import compare_or_explain
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,8 @@ def report_on(connection: sa.Connection, config: Config, job: Job, site: str | N
     """Builds the report. A missing baseline or a failed job is reported as an error, never as a pass."""
     outcomes: list[tuple[CommitState, str, str]] = []
     for run_id in job.run_ids:
-        try:
-            comparison = compare_stored(connection, config, Question(head=str(run_id)))
-        except UnavailableError:
-            raise
-        except WarpwatchError as error:
-            outcomes.append(("error", str(error), f"### Warpwatch: no verdict\n\n{plain(str(error))}\n"))
+        if isinstance(comparison := compare_or_explain(connection, config, Question(head=str(run_id))), str):
+            outcomes.append(("error", comparison, f"### Warpwatch: no verdict\n\n{plain(comparison)}\n"))
             continue
         url = site and f"{site}/compare?head={run_id}"
         text = as_markdown(comparison, url, LONGEST_BYTES // len(job.run_ids))

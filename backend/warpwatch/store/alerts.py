@@ -18,7 +18,7 @@ from warpwatch.schema.alerts import (
     Notification,
     State,
 )
-from warpwatch.store.db.alert_tables import alerts, changes, decisions, inquiries, notifications
+from warpwatch.store.db.alert_tables import alerts, bisect_jobs, changes, decisions, notifications
 from warpwatch.store.db.errors import NotFoundError
 from warpwatch.store.db.tables import commits, runs, series
 from warpwatch.store.db.tables import projects as project_rows
@@ -70,9 +70,9 @@ CHANGES = (
     .outerjoin(commits, (commits.c.project_id == project_rows.c.id) & (commits.c.sha == after.c.sha))
 )
 _ALERTS = (
-    sa.select(alerts, project_rows.c.name.label("project"), inquiries.c.settled)
+    sa.select(alerts, project_rows.c.name.label("project"), bisect_jobs.c.settled)
     .join_from(alerts, project_rows)
-    .outerjoin(inquiries, inquiries.c.job_id == alerts.c.job_id)
+    .outerjoin(bisect_jobs, bisect_jobs.c.job_id == alerts.c.job_id)
     .where(alerts.c.lead_id.is_not(None))
 )
 _RECOVERED = {

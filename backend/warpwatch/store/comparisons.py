@@ -14,9 +14,10 @@ from warpwatch.analysis.compare.service import compare
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config.file import Config
+from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run
 from warpwatch.store.db.engine import plain_rows
-from warpwatch.store.db.errors import NotFoundError
+from warpwatch.store.db.errors import NotFoundError, UnavailableError
 from warpwatch.store.db.tables import results, runs
 from warpwatch.store.runs.branches import load_graph
 from warpwatch.store.runs.documents import load_header
@@ -39,6 +40,16 @@ def compare_stored(
         return compare(StoredRuns(connection, admit), config, question)
     except sides.NoSuchSideError as error:
         raise NotFoundError(str(error)) from None
+
+
+def compare_or_explain(connection: sa.Connection, config: Config, question: Question) -> Comparison | str:
+    """Gives the comparison, or the reason why there is none. An outage of the database is no such reason."""
+    try:
+        return compare_stored(connection, config, question)
+    except UnavailableError:
+        raise
+    except WarpwatchError as error:
+        return str(error)
 
 
 class StoredRuns:

@@ -114,13 +114,9 @@ def _restore_converter(table: str, column: sa.Column[Any]) -> Convert | None:
         return lambda text: datetime.fromisoformat(text).astimezone(UTC).replace(tzinfo=None)
     if isinstance(column.type, sa.JSON):
         column.type.none_as_null = True
-    return (
-        UUID
-        if isinstance(column.type, sa.Uuid)
-        else bytes.fromhex
-        if column.type.python_type is bytes
-        else None
-    )
+    if isinstance(column.type, sa.Uuid):
+        return UUID
+    return bytes.fromhex if column.type.python_type is bytes else None
 
 
 def _converters(

@@ -10,17 +10,16 @@ from warpwatch.alerts.suite_failures import IS_SUITE_FAILURE
 from warpwatch.alerts.summary import least_change
 from warpwatch.jobs.budget import has_time
 from warpwatch.jobs.queue import enqueue
-from warpwatch.jobs.states import Row
 from warpwatch.jobs.workers import device_of
 from warpwatch.schema.alerts import UNDECIDED
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import MOST_SUSPECTS, BisectRequest, CandidateRegression, Work
 from warpwatch.store.alerts import CHANGES, STATE, WORST_FIRST, after, before
-from warpwatch.store.db.alert_tables import alerts, changes, inquiries
+from warpwatch.store.db.alert_tables import alerts, bisect_jobs, changes
 from warpwatch.store.db.engine import Database, Lock, take_lock
 from warpwatch.store.db.errors import ConflictError
-from warpwatch.store.db.tables import jobs, projects, runs
+from warpwatch.store.db.tables import Row, jobs, projects, runs
 
 # An older change came with a history that was imported, and nobody waits for its answer.
 RECENT = timedelta(days=7)
@@ -38,7 +37,7 @@ _BISECTABLE = CHANGES.where(
 
 
 def has_open_bisect_job(connection: sa.Connection, project: str) -> bool:
-    query = sa.select(inquiries.c.job_id).join_from(inquiries, jobs).where(~inquiries.c.settled)
+    query = sa.select(bisect_jobs.c.job_id).join_from(bisect_jobs, jobs).where(~bisect_jobs.c.settled)
     return connection.scalar(query.where(jobs.c.project == project).limit(1)) is not None
 
 
@@ -56,7 +55,7 @@ def request_bisect_jobs(database: Database, config: Config) -> None:
 def ask_again(connection: sa.Connection, config: Config, alert_id: int, project: str) -> None:
     """Queues a bisect job at a person's request, whatever an earlier one found, unless one is still open."""
     if connection.scalar(
-        sa.select(inquiries.c.job_id).where(inquiries.c.alert_id == alert_id, ~inquiries.c.settled)
+        sa.select(bisect_jobs.c.job_id).where(bisect_jobs.c.alert_id == alert_id, ~bisect_jobs.c.settled)
     ):
         return
     if project not in config.projects or not config.projects[project].confirms:
@@ -134,7 +133,7 @@ def _enqueue(connection: sa.Connection, config: Config, rows: Sequence[Row], dev
     job_id, created = enqueue(connection, config, work)
     if created:
         connection.execute(
-            inquiries.insert(), {"job_id": job_id, "alert_id": lead.alert_id, "settled": False}
+            bisect_jobs.insert(), {"job_id": job_id, "alert_id": lead.alert_id, "settled": False}
         )
     connection.execute(alerts.update().where(alerts.c.id == lead.alert_id).values(job_id=job_id))
     theirs = (changes.c.alert_id == lead.alert_id) & _IS_BISECTABLE_KIND

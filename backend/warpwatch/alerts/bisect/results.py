@@ -16,15 +16,14 @@ from warpwatch.analysis.changepoints.observations import Key
 from warpwatch.analysis.compare.causes.find import CONTROL
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.verdicts import judge_readings
-from warpwatch.jobs.states import Row
 from warpwatch.schema.alerts import upgrades_between
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.jobs import ENDED, BisectRequest, CandidateRegression, Conclusion, InterleavedRuns
 from warpwatch.store.alerts import CHANGES, load_change
-from warpwatch.store.db.alert_tables import alerts, changes, inquiries
+from warpwatch.store.db.alert_tables import alerts, bisect_jobs, changes
 from warpwatch.store.db.engine import Database, Lock
-from warpwatch.store.db.tables import job_runs, jobs, results, runs, series
+from warpwatch.store.db.tables import Row, job_runs, jobs, results, runs, series
 from warpwatch.store.runs.branches import load_graph
 from warpwatch.store.series.readings import Readings
 
@@ -44,10 +43,10 @@ _UNPLACED = {
 }
 
 _ENDED = (
-    sa.select(inquiries, *jobs.c["project", "work", "state", "message"], alerts.c.project_id)
-    .join_from(inquiries, jobs)
-    .join(alerts, alerts.c.id == inquiries.c.alert_id)
-    .where(~inquiries.c.settled, jobs.c.state.in_(ENDED))
+    sa.select(bisect_jobs, *jobs.c["project", "work", "state", "message"], alerts.c.project_id)
+    .join_from(bisect_jobs, jobs)
+    .join(alerts, alerts.c.id == bisect_jobs.c.alert_id)
+    .where(~bisect_jobs.c.settled, jobs.c.state.in_(ENDED))
 )
 
 
@@ -79,7 +78,7 @@ def apply_bisect_results(database: Database, config: Config) -> None:
             words = _BisectOutcome(connection, row).apply() if row.conclusion else {"conclusion": unfinished}
             connection.execute(alerts.update().where(alerts.c.id == row.alert_id).values(words))
             connection.execute(
-                inquiries.update().where(inquiries.c.job_id == row.job_id).values(settled=True)
+                bisect_jobs.update().where(bisect_jobs.c.job_id == row.job_id).values(settled=True)
             )
             refresh_alerts(connection, config, [row.alert_id], by_a_run=True)
             invalidate(connection, row.project_id)

@@ -58,10 +58,8 @@ class HostMiddleware:
 
 class RequestMiddleware:
     def __init__(self, app: ASGIApp, requests_per_minute: int, seconds: Histogram) -> None:
-        self._app, self._limit = (
-            app,
-            RateLimitItemPerMinute(requests_per_minute) if requests_per_minute else None,
-        )
+        self._app = app
+        self._limit = RateLimitItemPerMinute(requests_per_minute) if requests_per_minute else None
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._seconds = seconds
 

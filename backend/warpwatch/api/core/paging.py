@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` field of the previous page.")]
 RowId = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+IdFilter = Annotated[int | None, Query(ge=0, le=LARGEST_ID)]
 ShaPrefix = Annotated[
     str | None, Query(pattern="^[0-9a-fA-F]{4,64}$", description="A commit's SHA, or a prefix of it.")
 ]

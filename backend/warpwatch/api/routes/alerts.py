@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from warpwatch.alerts.bisect.requests import ask_again
 from warpwatch.alerts.triage import decide
 from warpwatch.api.core.dependencies import Admin, Server, Writer
-from warpwatch.api.core.paging import Cursor, Limit, RowId, page_of
+from warpwatch.api.core.paging import Cursor, IdFilter, Limit, RowId, page_of
 from warpwatch.api.core.request_body import SmallBodyRoute
 from warpwatch.schema.alerts import Alert, Change, State, Successor, Triage
 from warpwatch.schema.answers.status import ProjectStatus
@@ -15,13 +15,10 @@ from warpwatch.schema.api import PREFIX, Page, Series
 from warpwatch.schema.values import Name
 from warpwatch.store import alerts
 from warpwatch.store.db.engine import Lock
-from warpwatch.store.db.tables import LARGEST_ID
 from warpwatch.store.series import renames
 from warpwatch.store.series.points import load_series
 
 router = APIRouter(prefix=PREFIX, route_class=SmallBodyRoute)
-
-IdFilter = Annotated[int | None, Query(ge=0, le=LARGEST_ID)]
 
 
 @router.get("/status")
@@ -69,14 +66,8 @@ def decide_on_change(server: Writer, id: RowId, triage: Triage) -> Change:
     """Records a triage decision for one change."""
     with server.database.write(Lock.ALERTS) as connection:
         server.admit((change := alerts.load_change(connection, id)).project)
-        decide(
-            connection,
-            server.config,
-            alerts.load_alert(connection, change.alert_id),
-            triage,
-            server.name,
-            id,
-        )
+        alert = alerts.load_alert(connection, change.alert_id)
+        decide(connection, server.config, alert, triage, server.name, id)
         return alerts.load_change(connection, id)
 
 

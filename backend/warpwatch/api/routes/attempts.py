@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends
 from warpwatch.api.core.dependencies import WorkerCaller
 from warpwatch.api.core.request_body import SmallBodyRoute
 from warpwatch.jobs import leases
-from warpwatch.jobs.states import Row
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.jobs import Assignment, Claim, Ending, Fetched, Heartbeat, Lease
+from warpwatch.store.db.tables import Row
 
 router = APIRouter(prefix=f"{PREFIX}/attempts", route_class=SmallBodyRoute)
 

@@ -1,15 +1,14 @@
 """The routes that ask for a diagnosis, store it and give it back."""
 
-from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from warpwatch.alerts import diagnose
 from warpwatch.analysis.compare.report.diagnosis import as_markdown
 from warpwatch.api.core.dependencies import Server, Uploader, Writer
-from warpwatch.api.core.paging import Cursor, Limit, RowId, page_of
+from warpwatch.api.core.paging import Cursor, IdFilter, Limit, RowId, page_of
 from warpwatch.api.core.request_body import SmallBodyRoute
 from warpwatch.jobs.leases import find_attempt
 from warpwatch.jobs.queries import load_job
@@ -20,7 +19,6 @@ from warpwatch.schema.values import Name
 from warpwatch.store import diagnoses
 from warpwatch.store.alerts import load_alert
 from warpwatch.store.db.engine import Lock
-from warpwatch.store.db.tables import LARGEST_ID
 from warpwatch.store.runs.listing import load_summary
 
 router = APIRouter(prefix=PREFIX, route_class=SmallBodyRoute)
@@ -72,7 +70,7 @@ def upload_diagnosis(
 def list_diagnoses(
     server: Server,
     project: Name | None = None,
-    alert: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
+    alert: IdFilter = None,
     limit: Limit = 100,
     cursor: Cursor = 0,
 ) -> Page[Diagnosis]:

@@ -7,7 +7,7 @@ from uuid import UUID
 import orjson
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 
-from warpwatch.api.core.csv_export import points_csv
+from warpwatch.api.core.csv_export import csv_response, point_row
 from warpwatch.api.core.dependencies import Admin, Authenticated, Credentials, Server, Uploader
 from warpwatch.api.core.paging import Cursor, Limit, RowId, ShaPrefix, page_of, split_page
 from warpwatch.api.core.request_body import parse_run, read_body
@@ -163,9 +163,8 @@ def list_points(
         server.admit(found.project)
         order = branches.load_branch(connection, found.project, server.config.branches, branch)
         if format == "csv":
-            attachment = {"Content-Disposition": f'attachment; filename="series-{id}.csv"'}
-            table = points_csv(series.load_points(connection, id, order))
-            return Response(table, media_type="text/csv", headers=attachment)
+            rows = map(point_row, series.load_points(connection, id, order))
+            return csv_response(f"series-{id}", rows, list(Point.model_fields))
         points = series.load_point_fields(connection, id, order, slice(cursor, cursor + limit + 1))
     items, following = split_page(dict(enumerate(points, cursor + 1)), limit)
     # orjson writes ids and dates three times as fast as pydantic, and a point has one of each.

@@ -7,7 +7,7 @@ from warpwatch.store.db.tables import metadata as metadata
 
 # The runs that detection last scanned for each project. Runs that were added or removed since are its
 # backlog.
-examinations = sa.Table(
+scans = sa.Table(
     "examinations",
     metadata,
     sa.Column("project_id", sa.ForeignKey("projects.id"), primary_key=True),
@@ -116,7 +116,7 @@ series_states = sa.Table(
 )
 
 # A job that confirms and bisects an alert's changes.
-inquiries = sa.Table(
+bisect_jobs = sa.Table(
     "inquiries",
     metadata,
     sa.Column("job_id", sa.ForeignKey("jobs.id"), primary_key=True),

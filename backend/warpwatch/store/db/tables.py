@@ -4,6 +4,7 @@ Any change here needs a migration, and a test checks that they agree.
 """
 
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,7 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return value.replace(tzinfo=UTC) if value else None
 
 
+Row = sa.Row[Any]
 LARGEST_ID = 2**31 - 1
 
 metadata = sa.MetaData(

@@ -23,7 +23,7 @@ from warpwatch.store.runs.documents import SERIES_FIELDS, load_run, refuse_if_de
 from warpwatch.store.runs.imported import as_first_imported, with_stored_spelling
 from warpwatch.store.runs.listings import store_code
 
-Row = dict[str, Any]
+Values = dict[str, Any]
 
 _COLUMN_FIELDS = {*SERIES_FIELDS, "status", "bytes", "flops", "value", "unit", "samples_ns"}
 _series_fields = attrgetter(*SERIES_FIELDS)
@@ -33,8 +33,8 @@ _series_fields = attrgetter(*SERIES_FIELDS)
 class _Packed:
     """A run as rows, without the ids that only the database can give."""
 
-    run: Row
-    series: list[Row]
+    run: Values
+    series: list[Values]
     results: list[tuple[object, ...]]
     listings: dict[str, str]
 
@@ -133,11 +133,11 @@ def _pack(run: Run) -> _Packed:
     return packed
 
 
-def _series_ids(connection: sa.Connection, project_id: int, rows: list[Row]) -> list[int]:
+def _series_ids(connection: sa.Connection, project_id: int, rows: list[Values]) -> list[int]:
     series = tables.series
     ids: dict[bytes, int] = {}
 
-    def look_up(wanted: list[Row]) -> None:
+    def look_up(wanted: list[Values]) -> None:
         for batch in batches([row["digest"] for row in wanted]):
             query = sa.select(series.c.digest, series.c.id).where(series.c.digest.in_(batch))
             ids.update(plain_rows(connection, query))
@@ -149,7 +149,7 @@ def _series_ids(connection: sa.Connection, project_id: int, rows: list[Row]) -> 
     return [ids[row["digest"]] for row in rows]
 
 
-def _benchmark_rows(run: Run, run_id: int) -> list[Row]:
+def _benchmark_rows(run: Run, run_id: int) -> list[Values]:
     totals = Counter(result.benchmark for result in run.results)
     compiled = Counter(result.benchmark for result in run.results if result.status == "compiled")
     return [

@@ -15,11 +15,13 @@ from warpwatch.store.db.tables import commits, projects, run_benchmarks, runs
 
 DEFAULT_BRANCH = "main"
 
-_SUMMARIES = (
+SUMMARIES = (
     sa.select(
-        *runs.c["id", "uuid", "started_at", "sha", "branch", "dirty"],
-        *runs.c["device", "environment", "source", "software", "summary"],
-        projects.c.name,
+        runs.c.id.label("row"),
+        runs.c.uuid.label("id"),
+        runs.c.sha.label("commit"),
+        projects.c.name.label("project"),
+        *runs.c["started_at", "branch", "dirty", "device", "environment", "source", "software", "summary"],
         commits.c.subject,
     )
     .join_from(runs, projects)
@@ -72,14 +74,14 @@ def list_runs(
 
     ``commit`` may be a prefix, and ``after`` is a cursor from this list.
     """
-    query = _SUMMARIES.limit(limit)
+    query = SUMMARIES.limit(limit)
     if project is not None:
         query = query.where(projects.c.name == project)
     if commit is not None:
         query = query.where(runs.c.sha.startswith(commit.lower(), autoescape=True))
     if after:
         query = query.where(listed_after(after))
-    return {row.id: _summary(row) for row in connection.execute(query).all()}
+    return load_summaries(connection, query)
 
 
 def listed_after(run_row: int) -> sa.ColumnElement[bool]:
@@ -96,7 +98,7 @@ def runs_of(connection: sa.Connection, project: str) -> dict[int, RunSummary]:
 
 def summaries_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[RunSummary]:
     """Lists the runs that meet a condition, newest first."""
-    return [_summary(row) for row in connection.execute(_SUMMARIES.where(condition)).all()]
+    return list(load_summaries(connection, SUMMARIES.where(condition)).values())
 
 
 def load_summary(connection: sa.Connection, run_id: UUID) -> RunSummary:
@@ -127,18 +129,9 @@ def coverage(
     return dict(sorted(found.items()))
 
 
-def _summary(row: Any) -> RunSummary:
-    return RunSummary(
-        id=row.uuid,
-        project=row.name,
-        started_at=row.started_at,
-        commit=row.sha,
-        branch=row.branch,
-        dirty=row.dirty,
-        subject=row.subject,
-        device=row.device,
-        environment=row.environment,
-        source=row.source,
-        software=row.software,
-        **row.summary,
-    )
+def load_summaries(connection: sa.Connection, query: sa.Select[Any]) -> dict[int, RunSummary]:
+    """Runs a query that narrows ``SUMMARIES``, and gives its runs by row id."""
+    return {
+        row["row"]: RunSummary.model_validate({**row, **row["summary"]})
+        for row in connection.execute(query).mappings().all()
+    }

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from warpwatch.schema.api import RunSummary
 from warpwatch.store.db.tables import commits, projects, runs
-from warpwatch.store.runs.listing import listed_after, load_summary
+from warpwatch.store.runs.listing import SUMMARIES, listed_after, load_summaries
 
 _SHORTEST_ID = 6
 _FIELDS = {
@@ -33,23 +33,15 @@ def find_runs(
     Each word must be a prefix of the run's commit or id, or occur in its subject, project, branch, device,
     environment, source or software.
     """
-    query = (
-        sa.select(runs.c.id, runs.c.uuid)
-        .join_from(runs, projects)
-        .outerjoin(commits, (commits.c.project_id == runs.c.project_id) & (commits.c.sha == runs.c.sha))
-        .where(*(_FIELDS[field] == value for field, value in filters.items() if value is not None))
-        .order_by(runs.c.started_at.desc(), runs.c.id.desc())
-        .limit(limit)
-    )
-    for word in words:
-        query = query.where(_matches(word))
+    wanted = (_FIELDS[field] == value for field, value in filters.items() if value is not None)
+    query = SUMMARIES.where(*wanted, *map(_matches, words)).limit(limit)
     if since:
         query = query.where(runs.c.started_at >= datetime.combine(since, time.min, UTC))
     if until:
         query = query.where(runs.c.started_at <= datetime.combine(until, time.max, UTC))
     if after:
         query = query.where(listed_after(after))
-    return {row.id: load_summary(connection, row.uuid) for row in connection.execute(query).all()}
+    return load_summaries(connection, query)
 
 
 def _matches(word: str) -> sa.ColumnElement[bool]:
@@ -70,11 +62,10 @@ def _matches(word: str) -> sa.ColumnElement[bool]:
 
 def latest_imports(connection: sa.Connection, project: str | None, limit: int) -> list[RunSummary]:
     """An imported run is dated when it was measured, so a list by date can hide one that has just arrived."""
-    query = sa.select(runs.c.uuid).join_from(runs, projects).where(runs.c.source != "warpwatch")
+    query = SUMMARIES.where(runs.c.source != "warpwatch").order_by(None).order_by(runs.c.id.desc())
     if project is not None:
         query = query.where(projects.c.name == project)
-    newest = connection.scalars(query.order_by(runs.c.id.desc()).limit(limit)).all()
-    return [load_summary(connection, each) for each in newest]
+    return list(load_summaries(connection, query.limit(limit)).values())
 
 
 def list_choices(connection: sa.Connection, project: str | None, field: str, limit: int = 200) -> list[str]:

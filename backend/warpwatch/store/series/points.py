@@ -54,10 +54,8 @@ def load_series(connection: sa.Connection, series_id: int) -> Series:
     return Series.model_validate(row, from_attributes=True)
 
 
-def load_points(
-    connection: sa.Connection, series_id: int, branch: Branch, part: slice = slice(None)
-) -> list[Point]:
-    return list(map(Point.model_validate, load_point_fields(connection, series_id, branch, part)))
+def load_points(connection: sa.Connection, series_id: int, branch: Branch) -> list[Point]:
+    return list(map(Point.model_validate, load_point_fields(connection, series_id, branch, slice(None))))
 
 
 def load_point_fields(

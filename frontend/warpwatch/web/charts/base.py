@@ -7,7 +7,9 @@ opens.
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from warpwatch.schema.api import Point
@@ -163,9 +165,5 @@ def thumbnail(full: Figure) -> Figure:
 
 
 def _stacked(xs: Sequence[float]) -> list[int]:
-    heights: dict[float, int] = {}
-    stacked = []
-    for x in xs:
-        heights[x] = heights.get(x, 0) + 1
-        stacked.append(heights[x])
-    return stacked
+    heights = defaultdict[float, Iterator[int]](lambda: count(1))
+    return [next(heights[x]) for x in xs]

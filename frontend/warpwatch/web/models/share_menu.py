@@ -1,7 +1,5 @@
 """Builds a page's share menu, with its link, its data as CSV and JSON, and its API calls."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ from fastapi import Response
 from pydantic_core import to_json
 
 from warpwatch.analysis.compare.report.phrases import cause_label
-from warpwatch.api.core.csv_export import escape_formula
+from warpwatch.api.core.csv_export import csv_response
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.api import PREFIX, Point, RunSummary
 from warpwatch.schema.values import Scalar, params_label
@@ -56,12 +54,8 @@ class ShareMenu:
         return Response(to_json(answer), media_type="application/json")
 
     def as_csv(self, records: Iterable[Record]) -> Response:
-        rows, text = list(records), io.StringIO()
-        columns = list(dict.fromkeys(column for row in rows for column in row))
-        lines: list[Iterable[object]] = [columns, *(map(row.get, columns) for row in rows)]
-        csv.writer(text).writerows(map(escape_formula, line) for line in lines)
-        headers = {"Content-Disposition": f'attachment; filename="{self.file_name}.csv"'}
-        return Response(text.getvalue(), media_type="text/csv", headers=headers)
+        rows = list(records)
+        return csv_response(self.file_name, rows, list(dict.fromkeys(key for row in rows for key in row)))
 
 
 def about(subject: str, run: RunSummary, *more: str | None) -> str:

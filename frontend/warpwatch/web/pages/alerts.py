@@ -126,7 +126,7 @@ def show_alert(server: Server, id: RowId, format: Format = None) -> Response:
             case_record(
                 each.params,
                 **each.model_dump(include=_COLUMNS),
-                causes=_causes(each),
+                causes="; ".join(map(cause_label, each.causes)),
                 level_before=each.levels and each.levels[0],
                 level_after=each.levels and each.levels[1],
             )
@@ -171,10 +171,6 @@ def _chart_link(change: Change, end: str | None) -> str:
 
 def _metric_name(change: Change) -> MetricName | None:
     return level.name if (level := BY_KIND.get(change.kind)) else None
-
-
-def _causes(change: Change) -> str:
-    return "; ".join(map(cause_label, change.causes))
 
 
 def _chart(connection: sa.Connection, config: Config, change: Change) -> tuple[Figure | None, str | None]:

@@ -14,10 +14,8 @@ from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.answers.comparison import Question
 from warpwatch.schema.api import RunSummary, Track
 from warpwatch.schema.config.file import Config
-from warpwatch.schema.errors import WarpwatchError
-from warpwatch.store.comparisons import compare_stored
+from warpwatch.store.comparisons import compare_or_explain
 from warpwatch.store.db.cache import cached
-from warpwatch.store.db.errors import UnavailableError
 from warpwatch.store.runs.branches import load_branch
 from warpwatch.store.runs.listing import DEFAULT_BRANCH, runs_of
 from warpwatch.web.core.query_types import MaybeName
@@ -84,12 +82,9 @@ def _cached_verdict(connection: sa.Connection, config: Config, tip: RunSummary) 
 
 
 def _verdict(connection: sa.Connection, config: Config, tip: RunSummary) -> BranchVerdict:
-    try:
-        comparison = compare_stored(connection, config, Question(head=str(tip.id), pooled=True))
-    except UnavailableError:
-        raise
-    except WarpwatchError as error:
-        return BranchVerdict(tip, str(error))
+    comparison = compare_or_explain(connection, config, Question(head=str(tip.id), pooled=True))
+    if isinstance(comparison, str):
+        return BranchVerdict(tip, comparison)
     tone = "bad" if comparison.regressed else "warn" if phrases.gaps(comparison) else "good"
     return BranchVerdict(
         tip, comparison.baseline or "", comparison.base.commit, phrases.headline(comparison), tone

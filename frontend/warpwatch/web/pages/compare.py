@@ -16,7 +16,6 @@ from warpwatch.schema.answers.comparison import (
     ComparisonOptions,
     Pair,
     Question,
-    Side,
     Verdict,
 )
 from warpwatch.schema.api import PREFIX, RunSummary
@@ -173,7 +172,7 @@ def _table(comparison: Comparison, query: PageQuery, asked: dict[str, object]) -
         "more": stop if stop < len(chosen) else None,
         "flags": [flag for outcome in outcomes for flag in outcome.flags],
         "swapped": link(
-            "/compare", **asked | {"base": query.head, "head": query.base or _name(comparison.base)}
+            "/compare", **asked | {"base": query.head, "head": query.base or comparison.base.run_ids[-1]}
         ),
         "phrases": phrases,
         "NOISE_WORDS": _NOISE_WORDS,
@@ -190,10 +189,6 @@ def _changed_axes(pairs: Sequence[Pair]) -> Iterator[tuple[str, list[str], list[
     for benchmark, (base, head) in sides.items():
         if base and head and not base & head:
             yield benchmark, sorted(frozenset().union(*base)), sorted(frozenset().union(*head))
-
-
-def _name(side: Side) -> str:
-    return str(side.run_ids[-1])
 
 
 def _rows(pairs: Sequence[Pair]) -> Iterator[PairRow]:

@@ -14,10 +14,8 @@ from warpwatch.api.core.dependencies import Server
 from warpwatch.schema.answers.comparison import Pair, Question
 from warpwatch.schema.api import PREFIX
 from warpwatch.schema.config.file import Config
-from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.values import params_key
-from warpwatch.store.comparisons import compare_stored
-from warpwatch.store.db.errors import UnavailableError
+from warpwatch.store.comparisons import compare_or_explain
 from warpwatch.store.diagnoses import state_between
 from warpwatch.store.runs.branches import load_branch
 from warpwatch.store.runs.documents import load_header
@@ -152,14 +150,9 @@ def _compare_release(
 ) -> ReleaseComparison:
     question = Question(base=str(base.run.id), head=str(head.run.id), pooled=True)
     sides = question.model_dump(exclude_defaults=True)
-    try:
-        comparison = compare_stored(connection, config, question)
-    except UnavailableError:
-        raise
-    except WarpwatchError as error:
-        return ReleaseComparison(
-            head, [], Score.of([]), ("Cannot tell: no pair could be judged", "warn"), str(error), sides
-        )
+    if isinstance(comparison := compare_or_explain(connection, config, question), str):
+        answer = "Cannot tell: no pair could be judged", "warn"
+        return ReleaseComparison(head, [], Score.of([]), answer, comparison, sides)
     score = Score.of(_for_provider(comparison.items, provider))
     return ReleaseComparison(head, comparison.items, score, answer_to(comparison, score), None, sides)
 

@@ -69,12 +69,8 @@ def show_roofline(server: Server, query: Annotated[BenchmarkQuery, Query()]) -> 
 
 
 def _can_substitute(other: Snapshot, chosen: Snapshot, query: BenchmarkQuery) -> bool:
-    same = (other.run.device, other.run.commit, other.run.dirty) == (
-        chosen.run.device,
-        chosen.run.commit,
-        False,
-    )
-    return same and other is not chosen and query.environment is None
+    same = (other.run.device, other.run.commit) == (chosen.run.device, chosen.run.commit)
+    return same and not other.run.dirty and other is not chosen and query.environment is None
 
 
 def _counted_first(

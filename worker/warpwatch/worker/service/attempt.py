@@ -153,10 +153,8 @@ class JobRunner:
         # A failure's message quotes what the process printed.
         run.notes = list(map(redacted, run.notes))
         for result in run.results:
-            result.message, result.notes = (
-                result.message and redacted(result.message),
-                list(map(redacted, result.notes)),
-            )
+            result.message = result.message and redacted(result.message)
+            result.notes = list(map(redacted, result.notes))
         self.spool.put(run, self.id)
         counts = Counter(result.status for result in run.results)
         self.heartbeat.say(f"Run {run.id}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
