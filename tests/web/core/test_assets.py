@@ -11,6 +11,8 @@ def test_plotly_is_served_as_it_was_installed_and_may_be_cached(site):
     assert "Licensed under the MIT license" in response.text
     assert response.headers["content-encoding"] == "gzip"
     assert "immutable" in response.headers["cache-control"]
+    plain = httpx.get(response.url, headers={"Accept-Encoding": "identity"})
+    assert (plain.content, plain.headers.get("content-encoding")) == (response.content, None)
 
 
 def test_plotly_draws_under_the_content_security_policy(visit):
