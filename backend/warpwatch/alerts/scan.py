@@ -123,10 +123,7 @@ class Scan:
                     stored[change.series_id].append(change)
             for case in chunk:
                 is_clear = whole or not any(row.status in FAILURES for each in case for row in rows[each.id])
-                yield (
-                    case,
-                    self._reconcilers(case, rows, stored, whole) if is_clear else None,
-                )
+                yield case, self._reconcilers(case, rows, stored, whole) if is_clear else None
 
     def _reconcilers(
         self,

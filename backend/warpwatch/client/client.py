@@ -10,14 +10,7 @@ from warpwatch.schema.alerts import Alert, Change
 from warpwatch.schema.answers.comparison import Comparison, Question
 from warpwatch.schema.answers.diagnosis import Diagnosis
 from warpwatch.schema.answers.status import ProjectStatus
-from warpwatch.schema.api import (
-    Page,
-    Point,
-    ProjectSummary,
-    Receipt,
-    RunSummary,
-    Series,
-)
+from warpwatch.schema.api import Page, Point, ProjectSummary, Receipt, RunSummary, Series
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.jobs import Job, LogPiece, Worker
 from warpwatch.schema.run import Run

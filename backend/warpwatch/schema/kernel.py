@@ -4,16 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from warpwatch.schema.values import (
-    Amount,
-    Count,
-    Document,
-    Listing,
-    Name,
-    Number,
-    Params,
-    Text,
-)
+from warpwatch.schema.values import Amount, Count, Document, Listing, Name, Number, Params, Text
 
 Limit = Literal["registers", "shared_memory", "threads", "blocks"]
 InstructionKind = Literal[

@@ -13,16 +13,7 @@ from warpwatch.api.core.paging import Cursor, Limit, RowId, ShaPrefix, page_of, 
 from warpwatch.api.core.request_body import parse_run, read_body
 from warpwatch.background import retention
 from warpwatch.jobs.leases import attach_run
-from warpwatch.schema.api import (
-    PREFIX,
-    Identity,
-    Page,
-    Point,
-    ProjectSummary,
-    Receipt,
-    RunSummary,
-    Series,
-)
+from warpwatch.schema.api import PREFIX, Identity, Page, Point, ProjectSummary, Receipt, RunSummary, Series
 from warpwatch.schema.run import Run
 from warpwatch.schema.values import Name
 from warpwatch.store.db.errors import NotFoundError

@@ -59,11 +59,7 @@ _REWRITES = [
         (r"(?<=[a-z])(Ns|Us|Ms)$", r" \1", 0),
         (r"(?<=[a-z])(?=Time|Latency|Duration)|(?<=Time)(?=[A-Z])|(?<=Latency)(?=[A-Z])", " ", 0),
         (r"[ _]per[ _]", "/", re.I),
-        (
-            rf"(?<![a-z])({_COUNTED})[ _](s|sec)(?![a-z])",
-            r"\1/s",
-            re.I,
-        ),
+        (rf"(?<![a-z])({_COUNTED})[ _](s|sec)(?![a-z])", r"\1/s", re.I),
         (r"/(iter|iteration|op|call|launch|step|run)(?![a-z])", "", re.I),
         (r"(time|latency|duration)/", r"\1 ", re.I),
         (r"(std|standard)[ _.]+dev(iation)?", "stddev", re.I),

@@ -58,8 +58,7 @@ MeasuredEnvironments = Annotated[
 RunFile = Annotated[Path | None, typer.Option(help="Write the run to this file instead of storing it.")]
 RunProject = Annotated[str | None, typer.Option(help="The project that the run belongs to.")]
 Against = Annotated[
-    str | None,
-    typer.Option(metavar="REF", help="Compare the working tree with this commit. Stores nothing."),
+    str | None, typer.Option(metavar="REF", help="Compare the working tree with this commit. Stores nothing.")
 ]
 Rounds = Annotated[
     int | None,
@@ -68,8 +67,7 @@ Rounds = Annotated[
     ),
 ]
 Threshold = Annotated[
-    float | None,
-    typer.Option(metavar="PERCENT", help="With --against: the smallest change that matters."),
+    float | None, typer.Option(metavar="PERCENT", help="With --against: the smallest change that matters.")
 ]
 Markdown = Annotated[bool, typer.Option("--markdown", help="With --against: print a pull request's comment.")]
 RunsAsJson = Annotated[

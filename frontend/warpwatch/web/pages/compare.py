@@ -11,13 +11,7 @@ from pydantic import Field
 from warpwatch.analysis.compare.comparison import narrowed
 from warpwatch.analysis.compare.report import phrases
 from warpwatch.api.core.dependencies import Server
-from warpwatch.schema.answers.comparison import (
-    Comparison,
-    ComparisonOptions,
-    Pair,
-    Question,
-    Verdict,
-)
+from warpwatch.schema.answers.comparison import Comparison, ComparisonOptions, Pair, Question, Verdict
 from warpwatch.schema.api import PREFIX, RunSummary
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import Run

@@ -25,13 +25,7 @@ from warpwatch.web.core.search_terms import words_of
 from warpwatch.web.models.commands import measuring_command
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import Cell, pooled_cell
-from warpwatch.web.models.share_menu import (
-    Record,
-    ShareMenu,
-    about,
-    point_record,
-    release_and_commit,
-)
+from warpwatch.web.models.share_menu import Record, ShareMenu, about, point_record, release_and_commit
 from warpwatch.web.selection.project import choose_project
 
 router = APIRouter()

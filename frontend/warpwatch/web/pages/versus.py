@@ -14,12 +14,7 @@ from warpwatch.web.models.measures.metrics import choose_metric
 from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import ProviderColumn, Speedups, load_results_table
 from warpwatch.web.models.snapshots import Snapshot, default_snapshot
-from warpwatch.web.selection.benchmark import (
-    BenchmarkSelection,
-    choose,
-    load_benchmark,
-    snapshot_share_menu,
-)
+from warpwatch.web.selection.benchmark import BenchmarkSelection, choose, load_benchmark, snapshot_share_menu
 from warpwatch.web.selection.choices import BenchmarkQuery
 
 router = APIRouter()
