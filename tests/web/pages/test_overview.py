@@ -25,11 +25,11 @@ def test_old_data_is_shown_with_its_age(visit):
 
 
 def test_a_gpu_keeps_its_tiles_when_another_has_much_newer_runs(host, generate, visit):
-    def run(device, *benchmarks):
+    def run(device, *benchmarks, **fields):
         results = [generate.result(benchmark=name) for name in benchmarks]
-        return generate.run(*results, commit=generate.commit("a"), machine={"device": device})
+        return generate.run(*results, commit=generate.commit("a"), machine={"device": device}, **fields)
 
-    runs = [run("Old GPU", "retired")]
+    runs = [run("Old GPU", "retired", ceilings={"copy_gbps": 3200})]
     for device, benchmarks in (("Old GPU", ["add", "scan"]), ("New GPU", ["add"])):
         generate.clock += timedelta(days=20)
         runs.append(run(device, *benchmarks))
@@ -41,6 +41,7 @@ def test_a_gpu_keeps_its_tiles_when_another_has_much_newer_runs(host, generate, 
             for name, device in (("add", "New"), ("add", "Old"), ("scan", "Old"))
         ]
         expect(page.locator(".others")).to_have_text("Other benchmarks: retired")
+        expect(page.locator("dl.device").last).to_contain_text("3,200 GB/s")
 
 
 def test_only_current_failures_are_listed(visit):

@@ -18,6 +18,7 @@ from warpwatch.schema.answers.status import ProjectStatus
 from warpwatch.schema.api import RunSummary
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.profiles import PROFILERS
+from warpwatch.schema.run import Ceilings
 from warpwatch.store.alerts import load_alert
 from warpwatch.store.db.cache import cached
 from warpwatch.store.db.engine import Database
@@ -82,6 +83,7 @@ class BenchmarkCard:
 @dataclass(frozen=True)
 class DeviceOverview:
     latest: RunSummary
+    ceilings: Ceilings
     cards: list[BenchmarkCard]
     other_benchmarks: list[str]
 
@@ -206,7 +208,10 @@ def _read(connection: sa.Connection, config: Config, project: str, palette: Pale
         snapshots = _snapshots(connection, own, branch, current, newest) if index < _MAX_DEVICES else {}
         cards = [_card(connection, name, found, palette) for name, found in snapshots.items()]
         cards.sort(key=lambda card: card.snapshot.position is None)
-        devices.append(DeviceOverview(latest, cards, [name for name in benchmarks if name not in snapshots]))
+        # A recorded program's run measures no peaks.
+        ceilings = next((run.ceilings for run in own.values() if run.ceilings.copy_gbps), latest.ceilings)
+        others = [name for name in benchmarks if name not in snapshots]
+        devices.append(DeviceOverview(latest, ceilings, cards, others))
     # A laptop's run, which is only compiled or is off the branch, must not push a GPU's figures down.
     devices.sort(key=lambda each: all(card.snapshot.is_provisional for card in each.cards))
     return RunsOverview(project, branch, list(summaries.values()), devices)
