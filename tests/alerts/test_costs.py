@@ -53,6 +53,12 @@ def test_a_host_that_compiles_the_same_binary_slowly_is_no_regression(history, c
     assert (agreed_status(client).verdict, list(client.alerts())) == ("ok", [])
 
 
+def test_the_spread_of_one_launch_on_a_virtual_machine_is_no_regression(history, client):
+    measure(history, range(4), host_us=17.4)
+    measure(history, range(4, 8), host_us=32.4)
+    assert (agreed_status(client).verdict, list(client.alerts())) == ("ok", [])
+
+
 def test_a_host_that_launches_the_same_commit_slowly_is_no_regression(history, client):
     measure(history, range(4))
     measure(history, [3] * 4, host_us=60)

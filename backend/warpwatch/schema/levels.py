@@ -55,8 +55,9 @@ COMPILE_TIME = Level(
     formatting.duration,
 )
 PEAK_MEMORY = Level("peak_memory", "peak memory", "more_memory", "less_memory", 1.05, 1.02, 2**20, _capacity)
+# On a virtual machine, the same launch takes up to 1.9 times as long at one moment as at another.
 HOST_TIME = Level(
-    "host_time", "host time", "slower_to_launch", "faster_to_launch", 1.75, 1.3, 10_000, formatting.duration
+    "host_time", "host time", "slower_to_launch", "faster_to_launch", 2, 1.3, 10_000, formatting.duration
 )
 
 LEVELS = (ERROR, COMPILE_TIME, PEAK_MEMORY, HOST_TIME)
