@@ -1,10 +1,11 @@
 """Checks `warpwatch record` on a GPU, with the programs in benchmarks/programs, which know nothing of it.
 
-    python benchmarks/recording.py FOLDER [--checks scripts models gate] [--repeats 10]
+    python benchmarks/recording.py FOLDER [--checks scripts models gate] [--modes MODE...] [--repeats 10]
 
-`models` records a small Llama in three modes, unchanged and with three planted changes. It needs
-transformers and liger-kernel. `scripts` records a timing script in each of five styles. `gate` runs
-`record --against` on a small program, unchanged and with a slower kernel.
+`models` records a small Llama in three modes, unchanged and with three planted changes. Both kinds of
+training run with a wide model and with a narrow one. It needs transformers and liger-kernel. `scripts`
+records a timing script in each of five styles. `gate` runs `record --against` on a small program, unchanged
+and with a slower kernel.
 
 The runs are kept in FOLDER, and one that is there already is not measured again. All programs do their
 imports first, and then use the GPU in turn. A Python that started meanwhile would stall the one that is
@@ -33,7 +34,7 @@ from warpwatch.schema.answers.comparison import Comparison
 from warpwatch.schema.run import Run
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
-MODES = ("train", "compiled", "decode")
+MODES = ("train", "compiled", "decode", "train-narrow", "compiled-narrow")
 CHANGES = {
     "slower": "the kernel is named alone",
     "unfused": "kernels came and went",
@@ -168,19 +169,19 @@ class Bench:
 
 
 def model_line(mode, change=None):
-    return f"llama.py {mode}" + f" --change {change}" * bool(change)
+    return f"llama.py {mode.replace('-', ' --')}" + f" --change {change}" * bool(change)
 
 
-def model_jobs(repeats):
+def model_jobs(modes, repeats):
     """Returns the warm-ups and the jobs. If they are cut short, a smaller --repeats judges the rest."""
-    compiling = [(mode, None) for mode in MODES]
-    compiling += [("train", "slower"), ("decode", "slower"), ("compiled", "unfused")]
+    compiling = [(mode, None) for mode in modes]
+    compiling += [(mode, "unfused" if mode.startswith("compiled") else "slower") for mode in modes]
     # The unrecorded runs come first, and bring the GPU to the temperature that it then keeps.
-    jobs = [(f"{m}-alone-{number}", model_line(m), None) for number in range(UNRECORDED) for m in MODES]
+    jobs = [(f"{m}-alone-{number}", model_line(m), None) for number in range(UNRECORDED) for m in modes]
     for number in range(repeats):
-        jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in MODES]
+        jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in modes]
         if number == 1:
-            jobs += [(f"{m}-{change}", model_line(m, change), m) for change in CHANGES for m in MODES]
+            jobs += [(f"{m}-{change}", model_line(m, change), m) for change in CHANGES for m in modes]
     return [(f"warm-{mode}-{change}", model_line(mode, change), mode) for mode, change in compiling], jobs
 
 
@@ -301,6 +302,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args()
     if options.repeats < 2:
@@ -312,9 +314,9 @@ def main():
             warm_ups, jobs = script_jobs()
             judges += [partial(judge_script, bench, style) for style in SCRIPTS]
         if "models" in options.checks:
-            more_warm_ups, more_jobs = model_jobs(options.repeats)
+            more_warm_ups, more_jobs = model_jobs(options.modes, options.repeats)
             warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs
-            judges += [partial(judge_model, bench, mode, options.repeats) for mode in MODES]
+            judges += [partial(judge_model, bench, mode, options.repeats) for mode in options.modes]
         bench.measure(warm_ups, jobs)
         if "gate" in options.checks:
             measure_gates(bench)

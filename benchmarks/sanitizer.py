@@ -36,7 +36,7 @@ def launch_all():
     for specialised, warps in ((0, 4), (1, 8), (1, 16)):
         fused = {"rows": 32, "depth": 128, "stages": 4, "specialised": specialised, "warps": warps}
         matmul_with(*operands, columns=64, splits=1, **fused)
-        matmul_with(*operands, columns=128, splits=2, upcast_first=1, **fused)
+        matmul_with(*operands, columns=max(128, 16 * warps), splits=2, upcast_first=1, **fused)
     torch.cuda.synchronize()
 
 

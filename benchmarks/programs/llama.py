@@ -1,6 +1,7 @@
 """Trains or decodes with a small Llama, and prints its median step. It knows nothing of any recorder.
 
 `--change` plants one change. The model has one kernel of its own, to which `slower` gives 10% more work.
+Training holds a GPU at its power cap. `--narrow` trains a narrower model on more tokens, which draws less.
 """
 
 import argparse
@@ -16,6 +17,8 @@ from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 ROUNDS = 200
 # Eager training draws the most power, and the clock then swings for a second before it settles at the cap.
 BATCHES = {"train": 50, "compiled": 20, "decode": 7}
+WIDE = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 16, "vocab_size": 8192}
+NARROW = {"hidden_size": 256, "intermediate_size": 768, "num_attention_heads": 2, "vocab_size": 4096}
 
 
 @triton.jit
@@ -34,7 +37,8 @@ def squash(x, rounds):
 
 
 def training(model, rounds, change):
-    tokens = torch.randint(model.config.vocab_size, (4, 2048), device="cuda")
+    shape = (384, 512) if model.config.hidden_size == NARROW["hidden_size"] else (4, 2048)
+    tokens = torch.randint(model.config.vocab_size, shape, device="cuda")
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
 
     def step():
@@ -81,13 +85,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["train", "compiled", "decode"])
     parser.add_argument("--change", choices=["slower", "unfused", "item"])
+    parser.add_argument("--narrow", action="store_true")
     options = parser.parse_args()
     apply_liger_kernel_to_llama(swiglu=options.change != "unfused", fused_linear_cross_entropy=False)
     torch.manual_seed(0)
     torch.set_default_dtype(torch.bfloat16)
-    sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 16, "vocab_size": 8192}
     with torch.device("cuda"):
-        model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, **sizes))
+        model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, **(NARROW if options.narrow else WIDE)))
     torch.set_default_dtype(torch.float32)
     for layer in model.model.layers if options.mode == "compiled" else []:
         layer.compile()
@@ -95,7 +99,7 @@ def main():
     step = (decoding if options.mode == "decode" else training)(model, rounds, options.change)
     # Several steps run between two readings of the clock, so that the host may run ahead as it usually does.
     batch, times_ms = 40 if options.mode == "decode" else 4, []
-    for _ in range(BATCHES[options.mode]):
+    for _ in range(12 if options.narrow else BATCHES[options.mode]):
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(batch):

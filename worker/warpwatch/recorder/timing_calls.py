@@ -68,7 +68,7 @@ def _answer(timed: Timed) -> Any:
 
 
 def hook_helion(module: Any) -> None:
-    """Helion has a copy of ``do_bench``, and its examples time several functions in turns."""
+    """Helion has a copy of ``do_bench``, and its examples time several functions alternately."""
     take_over(module, _answer)
     if (interleaved := getattr(module, "interleaved_bench", None)) is None:
         return

@@ -1,4 +1,4 @@
-"""Samples providers in turns until their estimates settle. It knows nothing of devices."""
+"""Samples providers alternately until their estimates settle. It knows nothing of devices."""
 
 from __future__ import annotations
 
