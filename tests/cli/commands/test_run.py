@@ -81,7 +81,7 @@ def test_a_wrong_result_exits_1_and_is_stored_and_shown_without_a_rate(workspace
     (run,) = workspace.stored()
     assert done.returncode == 1
     assert statuses(run) == {("negate", "right"): "ok", ("negate", "unsigned"): "wrong"}
-    (row,) = [line for line in done.stdout.splitlines() if " us " in line]
+    (row,) = [line for line in done.stdout.splitlines() if " µs " in line]
     assert (row.count("GB/s"), row.split()[-1]) == (1, "wrong")
     assert "beyond the bound" in done.stdout
     assert f"Stored run {run.id}" in done.stderr

@@ -22,15 +22,15 @@ def printed(generate, monkeypatch, capsys):
 
 
 def test_providers_that_fit_stand_side_by_side(printed):
-    assert "n=1 2 us 2,000 GB/s 2 us 2,000 GB/s" in printed(["ours", "torch"], 80)
+    assert "n=1 2 µs 2,000 GB/s 2 µs 2,000 GB/s" in printed(["ours", "torch"], 80)
 
 
 @pytest.mark.parametrize("width", [60, 80, 120])
 def test_nine_providers_get_a_row_each_and_no_figure_wraps(printed, width):
     lines = printed([f"provider_{index}" for index in range(9)], width)
-    assert sum(line.endswith("2 us 2,000 GB/s") for line in lines) == 18
-    assert {"n=2 provider_0 2 us 2,000 GB/s", "provider_8 2 us 2,000 GB/s"} <= set(lines)
+    assert sum(line.endswith("2 µs 2,000 GB/s") for line in lines) == 18
+    assert {"n=2 provider_0 2 µs 2,000 GB/s", "provider_8 2 µs 2,000 GB/s"} <= set(lines)
 
 
 def test_a_lower_precision_stands_beside_the_rate(printed):
-    assert "n=1 2 us 2,000 GB/s (TF32)" in printed(["ours"], 80, precision="tf32")
+    assert "n=1 2 µs 2,000 GB/s (TF32)" in printed(["ours"], 80, precision="tf32")

@@ -105,12 +105,12 @@ def _cell(result: Result, shared: list[str]) -> Text:
         spilled = max(kernel.spill_bytes or 0 for kernel in result.kernels)
         text = f"{registers} registers" + (f", {spilled} B spilled" if spilled else "")
     elif result.status == "ok" and result.value is not None:
-        time = f"{_figure(result.time_ns / 1000)} us  " if result.time_ns else ""
+        time = f"{_figure(result.time_ns / 1000)} µs  " if result.time_ns else ""
         text = printable(f"{time}{_figure(result.value)} {result.unit}")
     elif result.time_ns is None:
         return Text(result.status, style="red" if result.status in FAILURES else "dim")
     else:
-        text = f"{_figure(result.time_ns / 1000)} us"
+        text = f"{_figure(result.time_ns / 1000)} µs"
         if result.flops and result.flops > COMPUTE_INTENSITY * (result.bytes or 0):
             text += f"  {_figure(tflops(result.flops, result.time_ns) or 0)} TFLOPS"
         elif result.bytes:
