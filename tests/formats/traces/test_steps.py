@@ -117,3 +117,52 @@ def test_a_few_repeats_after_a_scripts_timing_calls_are_no_step(repeats, has_ste
     timeline = Timeline()
     timeline.launch(MODEL * repeats)
     assert bool(program_results(timeline.activities, [], "bench.py", "", only_steps=True).results) == has_step
+
+
+@pytest.mark.parametrize(
+    ("names", "counts"),
+    [
+        ([f"iteration{each}" for each in range(5)], {"iteration": 5}),
+        ([f"step {each}" for each in (0, 10, 20)], {"step": 3}),
+        ([f"epoch {e} step {s}: fp8" for e in range(2) for s in range(3)], {"epoch step: fp8": 6}),
+        ([f"request {each**2}" for each in range(40)], {"request": 40}),
+        (["decode bs=1", "decode bs=32"] * 3, {"decode bs=1": 3, "decode bs=32": 3}),
+        (["prefill 128", "prefill 512"], {"prefill 128": 1, "prefill 512": 1}),
+        ([f"n={n} run {each}" for n in (8, 64) for each in range(3)], {"n=8 run": 3, "n=64 run": 3}),
+        (["0", "1", "2"], {"step": 3}),
+    ],
+)
+def test_a_counter_is_no_part_of_a_steps_name_but_a_size_is(names, counts):
+    timeline = Timeline()
+    for name in names:
+        timeline.launch(LAYER, name)
+    assert {name: len(own) for name, own in timeline.steps().items()} == counts
+
+
+def test_numbered_ranges_that_come_back_with_other_work_are_not_pooled():
+    timeline = Timeline()
+    for _ in range(3):
+        timeline.launch(LAYER, "stage 1")
+        timeline.launch(MODEL, "stage 2")
+    assert timeline.steps() == {"stage 1": [(480, 480)] * 3, "stage 2": [(MODEL_US, MODEL_US)] * 3}
+
+
+def test_a_last_step_that_was_cut_short_is_left_out():
+    timeline = Timeline()
+    for kernels in (MODEL, MODEL, MODEL[:9]):
+        timeline.launch(kernels, "train")
+    assert timeline.steps() == {"train": [(MODEL_US, MODEL_US)] * 2}
+
+
+@pytest.mark.parametrize("lengths", [(20, 27, 34), (34, 27, 20)])
+def test_requests_of_different_lengths_have_the_token_as_their_step(lengths):
+    timeline = Timeline()
+    for tokens in lengths:
+        timeline.launch([("prefill", 3000), *[("gemv", 500), ("attention", 700)] * tokens])
+    assert set(timeline.steps()["step"]) == {(1200, 1200)}
+
+
+def test_two_whole_steps_are_enough_if_the_trace_holds_nothing_else():
+    timeline = Timeline()
+    timeline.launch(MODEL * 2)
+    assert timeline.steps() == {"step": [(MODEL_US, MODEL_US)]}

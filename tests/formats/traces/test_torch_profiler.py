@@ -74,6 +74,18 @@ def test_with_no_ranges_the_step_is_found_wherever_the_trace_was_cut():
         assert "Warm-up and parts of steps are left out" in run.notes[0]
 
 
+def test_kernels_whose_launches_the_profiler_missed_stay_in_their_step():
+    whole, partial = (step_times(each.run().results) for each in (Trace(), Trace().without("cuda_driver")))
+    assert partial == whole
+
+
+def test_work_with_no_times_moves_neither_the_step_nor_the_date():
+    whole, trace = Trace().run(), Trace()
+    trace.events.append(trace.kernels()[200] | {"ts": 0, "dur": 0})
+    run = trace.run()
+    assert (step_times(run.results), run.started_at) == (step_times(whole.results), whole.started_at)
+
+
 def test_ranks_and_programs_are_told_apart():
     trace = Trace()
     trace.document["distributedInfo"] = {"rank": 3, "world_size": 8}

@@ -32,10 +32,15 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float]) -> list[int]:
     found = [each for share in _SEARCH_FROM if (each := _longest_repeats(major, round(share * len(major))))]
     if not found:
         return []
-    # Autotuning and a model's layers repeat too, but a whole step has more kinds of kernel than either.
-    start, stop, period = max(
-        found, key=lambda each: (len(set(major[each.start : each.stop])), each.stop - each.start)
-    )
+
+    def merit(each: _Repeats) -> tuple[bool, int, int]:
+        length = each.stop - each.start
+        # Two periods can be chance, as when two requests generate different numbers of tokens.
+        is_sure = length >= min(3 * each.period, len(major))
+        # Autotuning and a model's layers repeat too, but a whole step has more kinds of kernel than either.
+        return is_sure, len(set(major[each.start : each.stop])), length
+
+    start, stop, period = max(found, key=merit)
     return places[start + _first_of(major[start : start + period]) : stop : period]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from warpwatch.formats.traces.names import stable_name
+from warpwatch.formats.traces.numbered_ranges import without_counters, without_numbers
 from warpwatch.formats.traces.period import step_starts
 from warpwatch.formats.traces.timeline import Activity, Range, Step
 
@@ -18,26 +19,28 @@ _AUTOMATIC = re.compile(
     r"Optimizer\.|enumerate\(DataLoader|(nccl|gloo):|FSDP|FullySharded|DistributedDataParallel"
     r"|Torch-Compiled|## "
 )
-_COUNTER = re.compile(r"[\s#:=_-]+\d+$")
 # Ranges that hold less of the GPU's time mark a detail of the step, and not the step.
 _LEAST_COVERED = 0.5
 
 
 def find_steps(activities: Sequence[Activity], ranges: Sequence[Range]) -> dict[str, list[Step]]:
-    """Returns the steps by name, without those that warm up. ``activities`` are in launch order."""
+    """Returns the steps by name, without warm-up or a cut one. ``activities`` are in launch order."""
     cutter = _Cutter(activities)
     numbered = [each._replace(name=STEP) for each in ranges if each.name.startswith(_PROFILER_STEP)]
-    named = [each._replace(name=_COUNTER.sub("", each.name) or STEP) for each in ranges]
-    own = [each for each in named if not _AUTOMATIC.match(each.name) and each.name != _PROFILER_STEP[:-1]]
+    own = [
+        each for each in ranges if not (_AUTOMATIC.match(each.name) or each.name.startswith(_PROFILER_STEP))
+    ]
     steps = cutter.in_ranges(numbered)
     if not steps:
-        steps = cutter.in_ranges(_outermost(own))
+        outermost = _outermost(own)
+        names = without_counters(cutter.in_ranges(outermost))
+        steps = cutter.in_ranges([each._replace(name=names.get(each.name) or STEP) for each in outermost])
         covered_ns = sum(each.time_ns for same in steps.values() for step in same for each in step.activities)
         # What precedes the first range is the program's start, which may be long.
         first_ns = min((each.start_ns for each in own), default=0)
         if covered_ns <= _LEAST_COVERED * sum(e.time_ns for e in activities if e.launched_ns >= first_ns):
             steps = cutter.by_period()
-    return {name: _after_warm_up(same) for name, same in steps.items()}
+    return {name: _before_the_cut(_after_warm_up(same)) for name, same in steps.items()}
 
 
 class _Cutter:
@@ -78,12 +81,12 @@ def _outermost(ranges: Sequence[Range]) -> list[Range]:
     """A range that occurs once and holds repeated ones, such as an epoch, gives way to those."""
     by_name = defaultdict(list)
     for each in ranges:
-        by_name[each.name].append(each)
+        by_name[without_numbers(each.name)].append(each)
     repeated = sorted(each.start_ns for same in by_name.values() if len(same) > 1 for each in same)
     outermost: list[Range] = []
     for each in sorted(ranges, key=lambda each: (each.start_ns, -each.end_ns)):
         holds_repeats = bisect_left(repeated, each.start_ns) < bisect_left(repeated, each.end_ns)
-        is_container = len(by_name[each.name]) == 1 and holds_repeats
+        is_container = len(by_name[without_numbers(each.name)]) == 1 and holds_repeats
         if not is_container and (not outermost or each.start_ns >= outermost[-1].end_ns):
             outermost.append(each)
     return outermost
@@ -93,3 +96,9 @@ def _after_warm_up(steps: list[Step]) -> list[Step]:
     """Autotuning and one-time setup show as leading steps with more launches than any later one."""
     usual = max(len(step.activities) for step in steps[len(steps) // 2 :])
     return steps[next(index for index, step in enumerate(steps) if len(step.activities) <= usual) :]
+
+
+def _before_the_cut(steps: list[Step]) -> list[Step]:
+    """An exception or a profiler's full buffer leaves a last step with fewer launches than any other."""
+    counts = [len(step.activities) for step in steps]
+    return steps[:-1] if counts[-1] < min(counts[:-1], default=0) else steps

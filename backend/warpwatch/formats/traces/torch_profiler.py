@@ -110,7 +110,11 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
     builders: dict[str | None, RunBuilder] = {}
     for index, activities in sorted(by_device.items()):
         device = next((each for each in trace.devices if each.id == index), _Device())
-        place = [f"rank {trace.distributed.rank}"] * (trace.distributed.world_size > 1)
+        rank = f"rank {trace.distributed.rank}"
+        # The name of a recorded process has its rank already.
+        place = [rank] * (
+            trace.distributed.world_size > 1 and rank not in (options.benchmark or "").split(", ")
+        )
         place += [f"GPU {index}"] * (len(by_device) > 1)
         results, notes, _ = program_results(activities, ranges, options.benchmark, ", ".join(place))
         builder = builders.setdefault(device.name, _builder(trace, device, origin_us))
@@ -120,7 +124,10 @@ def read_json(source: Source, document: dict[str, Any], options: Options) -> lis
 
 
 def _is_used(event: object) -> bool:
-    return isinstance(event, dict) and event.get("ph") == "X" and str(event.get("cat")).lower() in _USED
+    if not (isinstance(event, dict) and event.get("ph") == "X" and str(event.get("cat")).lower() in _USED):
+        return False
+    # Work that had not ended when the profiler stopped has no times.
+    return (event.get("ts"), event.get("dur")) != (0, 0)
 
 
 def _span_ns(event: _Event, origin_us: float) -> tuple[float, float]:
@@ -131,18 +138,21 @@ def _span_ns(event: _Event, origin_us: float) -> tuple[float, float]:
 def _activities(events: list[_Event], origin_us: float) -> Iterator[tuple[int, Activity]]:
     launches = {each.args.correlation: each for each in events if each.cat.lower() in _LAUNCHES}
     operators = {each.args.external_id: each for each in events if each.cat.lower() in _OPERATORS}
-    for event in (each for each in events if each.cat.lower() in _ON_GPU):
+    # Until a launch is in the trace, the work was queued before the profiler started.
+    launched_ns = -math.inf
+    for event in sorted((each for each in events if each.cat.lower() in _ON_GPU), key=lambda each: each.ts):
         given = event.args
-        launch = launches.get(given.correlation) if given.correlation else None
         operator = operators.get(given.external_id) if given.external_id else None
         start_ns, end_ns = _span_ns(event, origin_us)
+        # Some releases miss the driver's launches, such as Triton's. That work goes with the work before it.
+        if given.correlation and (launch := launches.get(given.correlation)):
+            launched_ns = _span_ns(launch, origin_us)[0]
         warps = -(-math.prod(given.block) // 32) if given.block else None
         activity = Activity(
             event.name,
             start_ns,
             end_ns,
-            # Work whose launch is not in the trace was queued before the profiler started.
-            _span_ns(launch, origin_us)[0] if launch else -math.inf if launches else start_ns,
+            launched_ns if launches else start_ns,
             Resources(given.grid, warps, given.registers, given.shared_bytes),
             # Inductor wraps each of its kernels in an operator of the same name, number included.
             operator.name if operator and operator.name != event.name else "",
