@@ -70,12 +70,11 @@ def repository(tmp_path, monkeypatch, fake_cuda, home):
 def record(repository, warpwatch, tmp_path):
     """Records a program's source, or a command. Gives the exit status, the run if any, and the messages."""
 
-    def run(source, *command, options=()):
+    def run(source, *command, options=(), configured=False):
         (repository.folder / "train.py").write_text(f"from gpu import *\n{source}")
         (out := tmp_path / "run.json").unlink(missing_ok=True)
-        status, _, said = warpwatch(
-            "record", "--out", out, *options, "--", *(command or ("python", "train.py"))
-        )
+        words = [] if configured else ["--", *(command or ("python", "train.py"))]
+        status, _, said = warpwatch("record", "--out", out, *options, *words)
         return status, Run.model_validate(json.loads(out.read_text())) if out.exists() else None, said
 
     return run

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from rig import until
@@ -75,6 +76,10 @@ def test_each_rank_and_each_child_process_has_its_own_step(record):
     ranks = "for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py & done; wait"
     for line, places in (
         (ranks, ("rank 0", "rank 1")),
+        (
+            "export RANK=1 WORLD_SIZE=2; python train.py; python train.py",
+            ("rank 1, process 1", "rank 1, process 2"),
+        ),
         ("python train.py; python train.py", ("process 1", "process 2")),
     ):
         _, run, _ = record(TRAINING, "sh", "-c", line, options=["--name", "job"])
@@ -132,6 +137,8 @@ def test_ctrl_c_stops_the_program_and_keeps_its_steps(repository, tmp_path):
     [
         (["python", "train.py"], "train.py launched no kernel and timed nothing."),
         (["python", "absent.py"], "nothing was recorded. The command exited with status 2."),
+        (["python train.py"], "'python train.py' is not a program; give the program and each"),
+        (["python", ""], "nothing was recorded. The command exited with status"),
         (["pythn"], "pythn could not be started: No such file or directory"),
         (["env", "CUDA_FAKE_REFUSES=1", "python", "train.py"], "CUPTI gave error 39"),
     ],
@@ -140,6 +147,23 @@ def test_a_command_that_measures_nothing_stores_nothing_and_says_why(record, com
     status, run, said = record("", *command)
     assert (status, run) == (2, None)
     assert cause in said
+
+
+def test_a_command_that_launches_nothing_costs_the_others_none_of_their_results(record, repository):
+    (repository.folder / "warpwatch.toml").write_text(
+        '[projects.model.record]\ntrain = "python train.py"\nidle = "true"'
+    )
+    status, run, _ = record(TRAINING, configured=True)
+    assert (status, run.results[0].time_ns) == (2, 33_002_000)
+    assert run.results[-1].message == "idle launched no kernel and timed nothing."
+
+
+def test_each_ranks_own_profile_is_kept(record):
+    profile = Path(__file__).parents[2] / "formats" / "traces" / "add.hatchet"
+    saving = f"from warpwatch.recorder import own_profilers\nown_profilers._keep('Proton', '{profile}')"
+    ranks = "for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done"
+    _, run, _ = record(saving, "sh", "-c", ranks, options=["--name", "job"])
+    assert {each.params["program"] for each in run.results} == {"job, rank 0", "job, rank 1"}
 
 
 def test_only_the_latest_launches_of_a_long_program_are_kept(record):

@@ -1,5 +1,7 @@
 """`warpwatch record`: runs a program as it is, and stores the times of its kernels and steps."""
 
+import re
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -53,6 +55,7 @@ def record(
     project = checked_project(project_name(config, checkout) if project is None else project)
     declared, folder = config.projects.get(project, Project()), None
     if command:
+        _check_program(command[0])
         line = command_line(command, checkout.root.resolve() if checkout else Path.cwd())
         commands = [Command(name or default_name(line), tuple(command))]
         selection = Selection(command=line, benchmarks=[name] if name else [])
@@ -73,6 +76,15 @@ def record(
         selection=selection,
     )
     raise typer.Exit(measure_and_deliver(request, env or declared.environments, delivery, config, settings))
+
+
+def _check_program(word: str) -> None:
+    """No shell reads the command, so a whole line, a variable or a bare script would seem not to exist."""
+    if re.search(r"[\s=]|\.py$|^$", word) and not shutil.which(word):
+        raise WarpwatchError(
+            f"{command_line([word], Path.cwd())} is not a program; give the program and each of its "
+            "arguments as separate words, as in `warpwatch record -- env NAME=value python train.py`"
+        )
 
 
 def _configured(project: Project, project_name: str, name: str | None) -> list[Command]:

@@ -51,7 +51,7 @@ def default_name(line: str) -> str:
             words = words[1:]
         # Without the interpreter, `-c CODE` or `-O train.py` would not read as a program.
         words = ["python", *words] if words[0].startswith("-") else words
-    return short_name(" ".join(" ".join(words).split()))
+    return short_name(" ".join(" ".join(words).split()) or line)
 
 
 def selected_commands(request: Request) -> tuple[list[Command], bool]:

@@ -74,20 +74,23 @@ def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Reco
     except WarpwatchError as error:
         raise WarpwatchError(f"environment {interpreter.environment}: {error}") from None
     if ended.reason == "died":
-        message = storable_text(
-            redacted(f"The command {describe_exit(ended.returncode)}.\n{ended.output}".strip())
-        )
-        recording.results.append(
-            Result(benchmark=command.name, provider=EVERY_PROVIDER, status="error", message=message)
-        )
+        message = f"The command {describe_exit(ended.returncode)}.\n{ended.output}"
+        recording.results.append(_failure(command, message))
     elif ended.reason == "done" and not recording.results:
         causes = [f"There is no GPU: {runner.gpu.absent}."] if runner.gpu.absent else recording.notes
-        raise WarpwatchError(" ".join([f"{command.name} launched no kernel and timed nothing.", *causes]))
+        message = " ".join([f"{command.name} launched no kernel and timed nothing.", *causes])
+        recording.results.append(_failure(command, message))
     elif ended.reason == "done" and runner.request.counters and not runner.gpu.absent:
         progress.say(f"Running {command.name} again, under Nsight Compute")
         if cause := add_counters(runner, command, recording):
             recording.notes.append(redacted(f"No counters for {command.name}: {cause}"))
     return recording
+
+
+def _failure(command: Command, message: str) -> Result:
+    """It is a result and no exception, so that the other commands and the suite keep theirs."""
+    message = storable_text(redacted(message.strip()))
+    return Result(benchmark=command.name, provider=EVERY_PROVIDER, status="error", message=message)
 
 
 def _unique(results: Sequence[Result]) -> list[Result]:

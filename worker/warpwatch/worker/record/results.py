@@ -20,7 +20,7 @@ from warpwatch.schema.run import Result
 from warpwatch.schema.values import params_key, storable_text
 from warpwatch.worker.record.clocks import ClockLog, read_clocks
 from warpwatch.worker.record.process_files import RecordedProcess, read_processes
-from warpwatch.worker.record.trace_files import NO_CUPTI, has_work
+from warpwatch.worker.record.trace_files import NO_CUPTI, has_work, rank_of
 
 if TYPE_CHECKING:
     from warpwatch.recorder.journal import CaseEntry
@@ -43,21 +43,20 @@ def read_recording(folder: Path, program: str) -> Recording:
     """``program`` is the name that the results get."""
     recording, log = Recording(), read_clocks(folder / CLOCKS_FILE)
     processes = read_processes(folder)
-    has_cases = {each.id: bool(each.cases) for each in processes if has_work(each.trace_file)}
-    working = [number for number, timed in has_cases.items() if not timed]
-    on_gpu, seen = max(len(has_cases), 1), Counter[tuple[str, str, str]]()
+    ranks = {each.id: rank_of(each.trace_file) for each in processes}
+    working = [each for each in processes if each.profilers or has_work(each.trace_file)]
+    on_gpu, seen = max(len(working), 1), Counter[tuple[str, str, str]]()
     for process in processes:
         trace, before = process.trace, len(recording.results)
-        place = f"rank {trace.rank}" if trace.rank is not None else ""
         for entry in process.cases:
-            result = _case_result(entry, process, program, place, seen)
+            result = _case_result(entry, process, program, seen)
             result.clocks, flags = log.between(entry["start_ns"], entry["end_ns"], on_gpu)
             result.flags += flags
             recording.results.append(result)
             recording.cases[entry["nvtx_range"]].append(result)
-        if not place and len(working) > 1 and process.id in working:
-            place = f"process {working.index(process.id) + 1}"
-        if not _add_own_profiles(recording, process, program, folder):
+        alike = [each.id for each in working if not each.cases and ranks[each.id] == trace.rank]
+        place = _place(process, alike)
+        if not _add_own_profiles(recording, process, program, place, folder):
             _add_steps(recording, process, program, place, log, on_gpu)
         recording.notes += _trace_notes(process)
         if len(recording.results) > before:
@@ -67,8 +66,16 @@ def read_recording(folder: Path, program: str) -> Recording:
         # A trace is large, so only one is held at a time.
         del process.trace, trace
     recording.machine |= log.limits
-    recording.notes += filter(None, [log.absent])
+    recording.notes += filter(None, [log.absent] if recording.results else [])
     return recording
+
+
+def _place(process: RecordedProcess, alike: Sequence[int]) -> str:
+    """``alike`` has the ids of the processes of its rank. A command may start ``torchrun`` twice."""
+    places = [f"rank {process.trace.rank}"] * (process.trace.rank is not None)
+    if len(alike) > 1 and process.id in alike:
+        places.append(f"process {alike.index(process.id) + 1}")
+    return ", ".join(places)
 
 
 def _add_steps(
@@ -120,14 +127,14 @@ def _with_code(traced: Kernel, fields: dict[str, Any] | None) -> Kernel:
 
 
 def _case_result(
-    entry: CaseEntry, process: RecordedProcess, program: str, place: str, seen: Counter[tuple[str, str, str]]
+    entry: CaseEntry, process: RecordedProcess, program: str, seen: Counter[tuple[str, str, str]]
 ) -> Result:
     name = entry["name"]
     benchmark = f"{program}: {name['function']}" if name["function"] else program
     if name["test"]:
         file, _, function = name["test"].partition("::")
         benchmark = f"{PurePosixPath(file).with_suffix('')}: {function}"
-    params = name["params"] | ({"rank": process.trace.rank} if place else {})
+    params = name["params"] | ({} if process.trace.rank is None else {"rank": process.trace.rank})
     params = {
         _name(axis): _name(value) if isinstance(value, str) else value for axis, value in params.items()
     }
@@ -166,12 +173,15 @@ def _kernels_of(entry: CaseEntry, process: RecordedProcess) -> Iterator[Kernel]:
             yield _with_code(kernel, process.triton_kernel(name, launched, entry["triton_keys"]))
 
 
-def _add_own_profiles(recording: Recording, process: RecordedProcess, program: str, folder: Path) -> bool:
+def _add_own_profiles(
+    recording: Recording, process: RecordedProcess, program: str, place: str, folder: Path
+) -> bool:
     """Reads what the program's own profiler saved, and says whether there was any."""
     # The readers are slow to import, and most commands need none.
     from warpwatch.formats.detect import read_path
 
     saved = [each for each in process.profilers if each["file"]]
+    program = _name(", ".join(filter(None, [program, place])))
     # PyTorch's profiler saves the same steps again in each cycle of its schedule.
     for entry in saved[-1:] if saved and saved[-1]["profiler"] != "Proton" else saved:
         try:

@@ -64,10 +64,10 @@ class ProcessTrace:
         return sorted(everything, key=lambda each: (each.launched_ns, each.start_ns))
 
 
-def _read_ring(file: Path) -> tuple[tuple[int, ...], bytes]:
+def _read_ring(file: Path, most: int = _CAPACITY) -> tuple[tuple[int, ...], bytes]:
     with file.open("rb") if file.exists() else io.BytesIO() as stream:
         header = _HEADER.unpack(stream.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
-        ring = stream.read(min(header[0], _CAPACITY) * _RECORD.size)
+        ring = stream.read(min(header[0], most) * _RECORD.size)
     return header, ring[: len(ring) - len(ring) % _RECORD.size]
 
 
@@ -76,9 +76,14 @@ def has_work(file: Path) -> bool:
     return any(each[3] in (_KERNEL, _COPY) for each in _RECORD.iter_unpack(_read_ring(file)[1]))
 
 
+def rank_of(file: Path) -> int | None:
+    (*_, rank, world_size), _ = _read_ring(file, 0)
+    return rank if world_size > 1 else None
+
+
 def read_trace(file: Path) -> ProcessTrace:
-    (written, dropped, error, rank, world_size), ring = _read_ring(file)
-    trace = ProcessTrace(rank=rank if world_size > 1 else None, error=error, dropped=dropped)
+    (written, dropped, error, *_), ring = _read_ring(file)
+    trace = ProcessTrace(rank=rank_of(file), error=error, dropped=dropped)
     trace.overflowed, trace.devices = (
         written > _CAPACITY,
         _devices(file.with_suffix(".devices")),
