@@ -94,6 +94,25 @@ def switched():
     with use_gems():
         report("", double)
 
+def around(op, x):
+    def wrapper(): op(x)
+    Timer("wrapper()", globals=locals(), num_threads=torch.get_num_threads()).timeit(1)
+    out = op(x)
+    report("", lambda: out.sum())
+
+class Problem:
+    def __init__(self, n): self.x, self.lazy = torch.ones(n), torch.nn.UninitializedParameter()
+    @property
+    def unused(self): raise SystemExit("a property ran")
+    def method(self): return self.x.sin(), self.lazy, self.x is None and self.unused
+
+def objects():
+    for problem in (Problem(3), Problem(5)):
+        triton.testing.do_bench(problem.method, warmup=1, rep=1)
+    triton.testing.do_bench(functools.wraps(torch.nn.ReLU())(lambda: None), warmup=1, rep=1)
+
+def square(rows): report("", lambda: None)
+
 def in_helion():
     assert helion.do_bench(torch.ones(7).exp) == 0.25
     assert helion.interleaved_bench([torch.ones(7).sin, torch.ones(7).cos], repeat=3) == [0.5, 0.75]
@@ -118,6 +137,14 @@ bare_loop()
 given = Input(4, "liger", {"dtype": torch.bfloat16, "eps": 1e-6})
 print(json.dumps(through_a_harness(given, argparse.Namespace(flag=BLOCK), f"out{BLOCK}", random.random())))
 fancy_autotuner.tune()
+fancy_autotuner.tune_with(lambda: report("candidate", int))
+torch.set_num_threads(2)
+around(torch.sin, torch.ones(2))
+around(torch.nn.GELU(), torch.ones(2))
+objects()
+for m in [8]:
+    for n in (4, 8):
+        square(m)
 twice()
 others(3)
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -145,6 +172,11 @@ def bench_gpu_time_with_cudagraph(fn): return [1.5, 2.5]
 def bench_gpu_time(fn, use_cuda_graph=False, input_args=(), cold_l2_cache=True):
     return bench_gpu_time_with_cudagraph(fn)
 """
+AUTOTUNER = """
+from harness import report
+def tune(): report("candidate", int)
+def tune_with(do_bench): do_bench()
+"""
 HELION = """
 def do_bench(fn, grad_to_none=None): return 0.25
 def interleaved_bench(fns, *, repeat): return [2 * do_bench(fns[0]), 3 * do_bench(fns[1])]
@@ -156,7 +188,7 @@ def recorded(tmp_path_factory, home):
     folder = tmp_path_factory.mktemp("scripts")
     files = {"bench.py": SCRIPT, "harness.py": HARNESS, "test_autotuned.py": TESTS}
     files |= {"flashinfer/testing/utils.py": FLASHINFER, "helion/autotuner/benchmarking.py": HELION}
-    files |= {"fancy_autotuner.py": "from harness import report\ndef tune(): report('candidate', int)"}
+    files |= {"fancy_autotuner.py": AUTOTUNER}
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
@@ -235,6 +267,26 @@ def test_results_that_a_harness_collects_are_no_part_of_the_next_name(recorded):
 def test_one_function_that_is_compiled_or_switched_to_a_library_is_another_provider(recorded):
     providers = ("double", "compiled double", "gems")
     assert cases_of(recorded, "bench.py: switched") == [({"inputs": "fp32[6]"}, each) for each in providers]
+
+
+def test_a_harnesss_closure_is_named_after_the_function_that_it_wraps(recorded):
+    assert cases_of(recorded, "bench.py: around") == [
+        ({"inputs": "fp32[2]"}, f"{op} {timed}") for op in ("sin", "GELU") for timed in ("wrapper", "out.sum")
+    ]
+
+
+def test_tensors_that_an_object_holds_tell_its_cases_apart(recorded):
+    assert cases_of(recorded, "bench.py: objects") == [
+        ({"inputs": "fp32[3]"}, "method"),
+        ({"inputs": "fp32[5]"}, "method"),
+        ({}, "ReLU"),
+    ]
+
+
+def test_a_loop_variable_that_equals_an_argument_by_chance_is_kept(recorded):
+    assert [params for params, _ in cases_of(recorded, "bench.py: square")] == [
+        {"rows": 8, "n": n} for n in (4, 8)
+    ]
 
 
 def test_each_function_that_helion_times_is_a_case(recorded):

@@ -46,20 +46,19 @@ def of_function(function: Callable[[], object]) -> CaseName:
         given += [*function.args, *function.keywords.values()]
         function = function.func
     given += [getattr(function, "__self__", None)]
-    return _name(_called_name(function), [function, *given], getattr(function, "__qualname__", ""))
+    return _name(function, _called_name(function), [function, *given], getattr(function, "__qualname__", ""))
 
 
 def of_statement(task: Any, variables: Mapping[str, object]) -> CaseName:
     """Names a ``torch.utils.benchmark.Timer`` by its labels, as its own table does."""
     words = re.findall(r"[A-Za-z_]\w*", task.stmt)
     call = re.match(r"\s*([\w.]+)\(", task.stmt)
-    called = call and (_own_name(variables.get(call[1])) or call[1])
-    name = _name(called or task.stmt.strip(), [variables[each] for each in words if each in variables], "")
-    labels = {
-        "sub_label": task.sub_label,
-        "env": task.env,
-        "threads": task.num_threads > 1 and task.num_threads,
-    }
+    function = call and variables.get(call[1])
+    called = (_own_name(function) or call[1]) if call else task.stmt.strip()
+    name = _name(function, called, [variables[each] for each in words if each in variables], "")
+    # Many harnesses ask for all of the threads, whose number is the machine's.
+    threads = task.num_threads not in (1, sys.modules["torch"].get_num_threads()) and task.num_threads
+    labels = {"sub_label": task.sub_label, "env": task.env, "threads": threads}
     name["params"] |= {axis: value for axis, value in labels.items() if value}
     name["function"], name["provider"] = task.label or name["function"], task.description or name["provider"]
     return name
@@ -69,9 +68,10 @@ def own_files() -> Iterator[str]:
     return (frame.f_code.co_filename for frame in _own_frames())
 
 
-def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
+def _name(timed: object, called: str, used: Iterable[object], qualified: str) -> CaseName:
     test, _, test_id = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0].partition("[")
     frames, params, provider = list(_own_frames()), dict[str, Scalar](), None
+    passed: set[str] = set()
     for frame in frames:
         own: dict[str, Scalar] = {}
         for axis, value in _variables(frame):
@@ -79,9 +79,14 @@ def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
                 provider = provider or value
             elif axis not in params:
                 own[axis] = value
-        # An outer function passes the same values on, under names of its own.
-        known = [provider, *params.values()]
-        params |= {axis: value for axis, value in own.items() if repr(value) not in map(repr, known)}
+        # An outer function passes its values on under other names. A number can also be equal by chance.
+        known, words = [*map(repr, [provider, *params.values()])], _around(frame).words
+        passed |= {
+            axis
+            for axis, value in own.items()
+            if repr(value) in known and (axis in words or type(value) is str)
+        }
+        params |= {axis: value for axis, value in own.items() if axis not in passed}
     params = dict(list(params.items())[:MOST_PARAMS]) | {"test_id": test_id.removesuffix("]")}
     params = _without_repeats(params, provider)
     if shapes := list(dict.fromkeys(_shapes(used, set(), 4)))[:MOST_SHAPES]:
@@ -94,7 +99,26 @@ def _name(called: str, used: Iterable[object], qualified: str) -> CaseName:
     elif is_closure:
         # A function that only returned the closure makes one provider, and others share its cases.
         called = f"{maker}.{called}"
+    called = " ".join([*(each for each in _wrapped_by(timed, frames) if each != called), called])
     return {"test": test or None, "function": function, "params": params, "provider": provider or called}
+
+
+def _wrapped_by(timed: object, frames: Iterable[FrameType]) -> Iterator[str]:
+    """A harness that is given a function often times a closure around it, whose own name never changes."""
+    code = getattr(timed, "__code__", None)
+    for frame in [each for each in frames if code and any(code is made for made in each.f_code.co_consts)][
+        :1
+    ]:
+        loops = (name for targets in _around(frame).loops for name in targets)
+        for name in dict.fromkeys([*inspect.getargs(frame.f_code).args, *loops]):
+            given = frame.f_locals.get(name)
+            if (
+                callable(given)
+                and given is not timed
+                and not _NOT_THE_WORK.fullmatch(name)
+                and not isinstance(given, type)
+            ):
+                yield _called_name(given)
 
 
 def _without_repeats(params: dict[str, Scalar], provider: str | None) -> dict[str, Scalar]:
@@ -125,7 +149,7 @@ def _is_own(code: CodeType) -> bool:
 def _variables(frame: FrameType) -> Iterator[tuple[str, Scalar]]:
     """Yields a frame's arguments, and the variables of the loops that it is in."""
     code, values = frame.f_code, frame.f_locals
-    defaults, loops, filled, switches = _surroundings(code.co_filename, frame.f_lineno)
+    defaults, loops, filled, switches, _ = _around(frame)
     arguments = inspect.getargs(code)
     for name in filter(None, [*arguments.args, arguments.varkw]):
         if (
@@ -155,11 +179,17 @@ class _Surroundings(NamedTuple):
     filled: set[str]
     # Within `with use_gems():`, the same call runs another library's kernels.
     switches: list[str]
+    # The words of the line's statement.
+    words: set[str]
+
+
+def _around(frame: FrameType) -> _Surroundings:
+    return _surroundings(frame.f_code.co_filename, frame.f_lineno)
 
 
 @functools.cache
 def _surroundings(file: str, line: int) -> _Surroundings:
-    found = _Surroundings({}, [], set(), [])
+    found = _Surroundings({}, [], set(), [], set())
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except SyntaxError:
@@ -170,10 +200,13 @@ def _surroundings(file: str, line: int) -> _Surroundings:
         if isinstance(node, ast.FunctionDef):
             positional = [*node.args.posonlyargs, *node.args.args]
             pairs = [*zip(positional[::-1], node.args.defaults[::-1], strict=False)]
-            found = _Surroundings({}, [], set(_filled_from(line, node)), [])
+            found = _Surroundings({}, [], set(_filled_from(line, node)), [], set())
             for argument, default in [*pairs, *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)]:
                 with contextlib.suppress(ValueError):
                     found.defaults[argument.arg] = ast.literal_eval(default)  # type: ignore[arg-type]
+        if isinstance(node, ast.stmt):
+            # The walk reaches the innermost statement last.
+            found = found._replace(words=set(re.findall(r"\w+", ast.unparse(node))))
         for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
             names = [each.id for each in ast.walk(loop.target) if isinstance(each, ast.Name)]
             # A position in a list changes whenever the list does.
@@ -212,6 +245,8 @@ def _scalar(value: object) -> Scalar:
     torch = sys.modules.get("torch")
     if isinstance(value, enum.Enum):
         return value.name
+    if isinstance(value, type):
+        return value.__name__
     if torch and isinstance(value, torch.dtype):
         return str(value).removeprefix("torch.")
     if isinstance(value, str):
@@ -226,18 +261,30 @@ def _scalar(value: object) -> Scalar:
 
 
 def _used_by(function: Any) -> dict[str, object]:
-    """Returns the values of the closure's and the global variables that a function reads, in that order."""
+    """Returns the outer variables that a function reads, and their attributes, as in ``self.x``."""
     code, values = function.__code__, dict(function.__globals__)
+    if inspect.ismethod(function):
+        values |= dict.fromkeys(code.co_varnames[:1], function.__self__)
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
             values[name] = cell.cell_contents
     defaults = dict(
         zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
     )
-    loads = (
-        each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
-    )
-    return {name: values[name] for name in loads if name in values} | dict(reversed(defaults.items()))
+    used, path, local = dict[str, object](), "", code.co_varnames[: inspect.ismethod(function)]
+    for each in dis.get_instructions(code):
+        if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF") or (
+            each.opname.startswith("LOAD_FAST") and each.argval in local
+        ):
+            path, held = each.argval, values.get(each.argval)
+        elif each.opname in ("LOAD_ATTR", "LOAD_METHOD") and path and not inspect.ismodule(held):
+            # A property would run the program's code.
+            path, held = f"{path}.{each.argval}", inspect.getattr_static(held, each.argval, None)
+        else:
+            path = ""
+            continue
+        used[path] = held
+    return used | dict(reversed(defaults.items()))
 
 
 def _shapes(values: Iterable[object], seen: set[int], depth: int) -> Iterator[str]:
@@ -247,7 +294,7 @@ def _shapes(values: Iterable[object], seen: set[int], depth: int) -> Iterator[st
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, torch.Tensor) and not value.is_nested:
+        if isinstance(value, torch.Tensor) and not (value.is_nested or torch.nn.parameter.is_lazy(value)):
             dtype = str(value.dtype).removeprefix("torch.")
             yield f"{_DTYPES.get(dtype, dtype)}[{','.join(map(str, value.shape))}]"
         elif isinstance(value, (list, tuple, dict)):
@@ -256,8 +303,8 @@ def _shapes(values: Iterable[object], seen: set[int], depth: int) -> Iterator[st
             )
         # A library's function may keep a workspace, whose size is its own affair.
         elif (
-            inspect.isfunction(value)
-            and inspect.isfunction(inner := inspect.unwrap(value))
+            (inspect.isfunction(value) or inspect.ismethod(value))
+            and hasattr(inner := inspect.unwrap(value), "__code__")
             and (depth == 4 or "<" in inner.__qualname__)
             and _is_own(inner.__code__)
         ):
@@ -272,7 +319,9 @@ def _called_name(function: object) -> str:
         function = function.func
     if (name := _own_name(function)) or not inspect.isfunction(function):
         return name or type(function).__name__
-    function, parts = inspect.unwrap(function), list[str]()
+    if (inner := inspect.unwrap(function)) is not function:
+        return _called_name(inner)
+    parts: list[str] = []
     for each in dis.get_instructions(function):
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and parts:
             parts.append(each.argval)

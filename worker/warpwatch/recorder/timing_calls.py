@@ -6,7 +6,6 @@ import contextlib
 import functools
 import inspect
 import itertools
-import math
 import os
 import sys
 import time
@@ -14,14 +13,13 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
-from warpwatch.bench.collect.timing_calls import Timed, is_tuning, take_over
+from warpwatch.bench.collect.timing_calls import Timed, is_tuning, stored_samples, take_over
 from warpwatch.recorder import case_names, journal, peak_memory, tracer, triton_kernels
 from warpwatch.recorder.own_profilers import give_way
 
-MOST_SAMPLES = 200
 # After the timing, the function is called again to learn its memory, its time on the host and its kernels.
 TRACED_CALLS, HOST_CALLS, BUDGET_NS = 5, 20, 20e6
 _numbers = itertools.count()
@@ -152,7 +150,7 @@ def _is_a_case() -> bool:
 
 
 def _in_ns(figures_ms: Iterable[Any]) -> list[float]:
-    return [max(round(float(each) * 1e6, 2), 1.0) for each in figures_ms if math.isfinite(each)]
+    return stored_samples(float(each) * 1e6 for each in figures_ms)
 
 
 @contextlib.contextmanager
@@ -205,19 +203,12 @@ def _recording(case: _Case) -> Iterator[None]:
         raise
     finally:
         entry["end_ns"] = entry["end_ns"] or time.time_ns()
-        entry["samples_ns"] = _thinned(case.samples_ns)
+        entry["samples_ns"] = case.samples_ns
         if case.call and case.samples_ns:
             with _timing(traced=True), peak_memory.left_out(is_ours=True):
                 _call_again(case.call, case, entry)
         if entry["samples_ns"] or entry["error"]:
             journal.write(entry)
-
-
-def _thinned(samples: list[float]) -> list[float]:
-    """Keeps evenly spaced quantiles of many samples, so that the median stays the script's own."""
-    if len(samples) <= MOST_SAMPLES:
-        return samples
-    return quantiles(samples, n=MOST_SAMPLES, method="inclusive")
 
 
 def _call_again(call: Callable[[], object], case: _Case, entry: journal.CaseEntry) -> None:

@@ -1,16 +1,18 @@
-"""Takes over ``triton.testing``'s two timing functions, for perf_report files and for recorded programs."""
+"""What perf_report files and recorded programs share: the calls of ``do_bench``, and their samples."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import math
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+MOST_SAMPLES = 200
 _TUNER = re.compile(r"autotun|^torch\._inductor")
 
 
@@ -62,12 +64,17 @@ def take_over(testing: Any, answer: Callable[[Timed], Any]) -> None:
 
 def is_tuning(own_file: str | None) -> bool:
     """Autotuners call ``do_bench`` too. ``own_file`` holds the benchmark, whatever its module is named."""
-    for frame in callers():
-        if frame.f_code.co_filename == own_file:
-            return False
-        if _TUNER.search(frame.f_globals.get("__name__", "")):
-            return True
-    return False
+    # The file's own frames do not end the search, since it may give an autotuner a timing function.
+    others = (frame for frame in callers() if frame.f_code.co_filename != own_file)
+    return any(_TUNER.search(frame.f_globals.get("__name__", "")) for frame in others)
+
+
+def stored_samples(times_ns: Iterable[float]) -> list[float]:
+    """Of many samples it keeps evenly spaced ranks, in their order, so the median stays the script's own."""
+    samples = [max(round(each, 2), 1.0) for each in times_ns if math.isfinite(each)]
+    ranked, count = sorted(range(len(samples)), key=samples.__getitem__), min(len(samples), MOST_SAMPLES)
+    kept = (ranked[(2 * each + 1) * len(ranked) // (2 * count)] for each in range(count))
+    return [samples[each] for each in sorted(kept)]
 
 
 def callers() -> Iterator[FrameType]:

@@ -7,17 +7,15 @@ gains up to 4%, and ten times the file's length heats some GPUs enough to lose 6
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from statistics import median
 
 import torch
 
-from warpwatch.bench.collect.timing_calls import Timed
+from warpwatch.bench.collect.timing_calls import MOST_SAMPLES, Timed, stored_samples
 from warpwatch.bench.device.accelerator import runtime, spin
 from warpwatch.bench.device.machine import Device
 from warpwatch.bench.timing.buffer_rotation import CACHES_PER_ROTATION
-from warpwatch.bench.timing.interleave import MOST_SAMPLES
 from warpwatch.bench.timing.timers import (
     CYCLES_PER_NS,
     LONGEST_LEAD_IN_NS,
@@ -37,10 +35,6 @@ MOST_LATE = 0.25
 
 def _calls(duration_ms: float, each_ns: float, fewest: int) -> int:
     return max(fewest, min(int(duration_ms * 1e6 / each_ns), MOST_CALLS))
-
-
-def _thinned(samples: list[float]) -> list[float]:
-    return [max(round(each, 2), 1.0) for each in samples[:: math.ceil(len(samples) / MOST_SAMPLES)]]
 
 
 def _plain_call_ns(timed: Timed) -> float:
@@ -91,7 +85,7 @@ def by_events(
         series = _series(timed, machine, evictor, each_ns + spin_ns, spin_ns)
     # NVML's readings are up to 0.1 s old, so an earlier one could be of the line before.
     machine.sensors.read()
-    return _thinned(series.samples_ns)
+    return stored_samples(series.samples_ns)
 
 
 def _series(timed: Timed, machine: Device, evictor: torch.Tensor, each_ns: float, spin_ns: float) -> _Series:
@@ -123,4 +117,4 @@ def by_graph(timed: Timed, machine: Device) -> list[float]:
     except Exception as error:
         raise CaptureFailed(str(error).strip().partition("\n")[0]) from error
     machine.sensors.read()
-    return _thinned([each * 1e6 for each in times_ms])
+    return stored_samples(each * 1e6 for each in times_ms)
