@@ -166,3 +166,19 @@ def test_two_whole_steps_are_enough_if_the_trace_holds_nothing_else():
     timeline = Timeline()
     timeline.launch(MODEL * 2)
     assert timeline.steps() == {"step": [(MODEL_US, MODEL_US)]}
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_a_new_kernel_does_not_give_one_launch_the_name_of_another(has_ended):
+    def matmuls(*added):
+        timeline = Timeline()
+        timeline.launch([*added, ("matmul", 1000), ("relu", 100), ("matmul", 4000), ("softmax", 100)] * 10)
+        results = program_results(timeline.activities, [], None, "", has_ended=has_ended).results
+        return {each.params["launch"]: each.time_ns / 1000 for each in results if each.benchmark == "matmul"}
+
+    base, head = matmuls(), matmuls(("clip", 200))
+    if has_ended:
+        assert base == head == {"1 of 2": 1000, "2 of 2": 4000}
+    else:
+        assert base == {"1 of 2 from relu": 4000, "2 of 2 from relu": 1000}
+        assert head == {"1 of 2 from clip": 1000, "2 of 2 from clip": 4000}

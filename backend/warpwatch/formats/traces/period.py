@@ -20,8 +20,11 @@ class _Repeats(NamedTuple):
     period: int
 
 
-def step_starts(names: Sequence[str], times_ns: Sequence[float]) -> list[int]:
-    """Returns the launch at which each step starts, or nothing if no sequence repeats."""
+def step_starts(names: Sequence[str], times_ns: Sequence[float], has_ended: bool) -> tuple[list[int], bool]:
+    """Returns the launch at which each step starts, and whether the program's own loop starts there too.
+
+    That is known only if the program ``has_ended`` by itself, and right after a step.
+    """
     # The first half may be mostly autotuning.
     totals, half = Counter[str](), len(names) // 2
     for name, time_ns in zip(names[half:], times_ns[half:], strict=True):
@@ -31,7 +34,7 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float]) -> list[int]:
     major = [names[index] for index in places]
     found = [each for share in _SEARCH_FROM if (each := _longest_repeats(major, round(share * len(major))))]
     if not found:
-        return []
+        return [], False
 
     def merit(each: _Repeats) -> tuple[bool, int, int]:
         length = each.stop - each.start
@@ -41,7 +44,9 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float]) -> list[int]:
         return is_sure, len(set(major[each.start : each.stop])), length
 
     start, stop, period = max(found, key=merit)
-    return places[start + _first_of(major[start : start + period]) : stop : period]
+    is_own = has_ended and stop == len(major)
+    first = (stop - start) % period if is_own else _first_of(major[start : start + period])
+    return places[start + first : stop : period], is_own
 
 
 def _longest_repeats(items: Sequence[str], end: int) -> _Repeats | None:

@@ -32,15 +32,19 @@ def program_results(
     place: str,
     *,
     only_steps: bool = False,
+    has_ended: bool = False,
 ) -> TracedProgram:
-    """``place`` tells ranks and GPUs apart, and is empty if there is only one."""
+    """``place`` tells ranks and GPUs apart, and is empty if there is only one.
+
+    ``has_ended`` says that the trace goes on to where the program ended by itself.
+    """
 
     def label(name: str) -> str:
         named = (program or name) if name == STEP else f"{program or ''} {name}".strip()
         return short_name(storable_text(", ".join(filter(None, [named, place]))))
 
     ordered = sorted(activities, key=lambda each: (each.launched_ns, each.start_ns))
-    steps = find_steps(ordered, ranges) if ordered else {}
+    steps = find_steps(ordered, ranges, has_ended=has_ended) if ordered else {}
     if only_steps and len(steps.get(STEP, ())) < _FEWEST_BESIDE_CASES:
         steps.pop(STEP, None)
     if not steps:

@@ -42,7 +42,8 @@ def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> 
                 "step": "" if name == STEP else name,
                 "op": operator,
                 "inputs": inputs,
-                "launch": places,
+                # Counted from another kernel, the same places would be other launches.
+                "launch": f"{places} from {steps[0].cut_at}" if places and steps[0].cut_at else places,
             }
             count = fmean(map(len, alike))
             result = _result(

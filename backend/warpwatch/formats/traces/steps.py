@@ -23,7 +23,9 @@ _AUTOMATIC = re.compile(
 _LEAST_COVERED = 0.5
 
 
-def find_steps(activities: Sequence[Activity], ranges: Sequence[Range]) -> dict[str, list[Step]]:
+def find_steps(
+    activities: Sequence[Activity], ranges: Sequence[Range], *, has_ended: bool = False
+) -> dict[str, list[Step]]:
     """Returns the steps by name, without warm-up or a cut one. ``activities`` are in launch order."""
     cutter = _Cutter(activities)
     numbered = [each._replace(name=STEP) for each in ranges if each.name.startswith(_PROFILER_STEP)]
@@ -39,7 +41,7 @@ def find_steps(activities: Sequence[Activity], ranges: Sequence[Range]) -> dict[
         # What precedes the first range is the program's start, which may be long.
         first_ns = min((each.start_ns for each in own), default=0)
         if covered_ns <= _LEAST_COVERED * sum(e.time_ns for e in activities if e.launched_ns >= first_ns):
-            steps = cutter.by_period()
+            steps = cutter.by_period(has_ended)
     return {name: _before_the_cut(_after_warm_up(same)) for name, same in steps.items()}
 
 
@@ -63,10 +65,11 @@ class _Cutter:
                 steps[name].append(self._step(first, stop, start_ns, end_ns))
         return steps
 
-    def by_period(self) -> dict[str, list[Step]]:
+    def by_period(self, has_ended: bool) -> dict[str, list[Step]]:
         names = [stable_name(each.name) for each in self._activities]
-        starts = step_starts(names, [each.time_ns for each in self._activities])
+        starts, is_own = step_starts(names, [each.time_ns for each in self._activities], has_ended)
         steps = [self._step(first, stop, -math.inf, -math.inf) for first, stop in pairwise(starts)]
+        steps = steps if is_own else [each._replace(cut_at=names[starts[0]]) for each in steps]
         # The first one has no step before it to start from.
         return {STEP: steps[1:] or steps} if steps else {}
 

@@ -51,6 +51,8 @@ class Step(NamedTuple):
 
     activities: list[Activity]
     wall_ns: float
+    # The kernel at which a cycle of launches was cut into steps, if the program's own start is not known.
+    cut_at: str = ""
 
     @property
     def gpu_ns(self) -> float:

@@ -37,7 +37,7 @@ def add_counters(runner: ProgramRunner, command: Command, recording: Recording) 
         report = Path(scratch, "counters.csv")
         ended = runner.run(command, Path(scratch), profiler.command(report, _COUNTERS))
         text = report.read_text(errors="replace") if report.exists() and not report.is_symlink() else ""
-        counted = read_recording(Path(scratch), command.name)
+        counted = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
     if not (ranges := ncu.read_report(text, outside_ranges=bool(costliest))):
         return error_message(text) or ended.output or "Nsight Compute saw no kernel."
     if costliest:

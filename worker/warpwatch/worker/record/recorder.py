@@ -67,7 +67,7 @@ def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Reco
     progress.advance("Recording", 0, 0, command.name)
     with runner.launcher.scratch() as scratch:
         ended = runner.run(command, Path(scratch))
-        recording = read_recording(Path(scratch), command.name)
+        recording = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
     interpreter = runner.launcher.interpreter
     try:
         interpreter.check_imported(recording.software)

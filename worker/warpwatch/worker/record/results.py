@@ -31,6 +31,8 @@ UNCHECKED = "Not checked: a recorded timing call has no reference."
 
 @dataclass
 class Recording:
+    # Whether the command ran to its end, so that its last step is whole.
+    has_ended: bool
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     software: dict[str, str] = field(default_factory=dict)
@@ -39,9 +41,9 @@ class Recording:
     cases: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
 
 
-def read_recording(folder: Path, program: str) -> Recording:
+def read_recording(folder: Path, program: str, *, has_ended: bool) -> Recording:
     """``program`` is the name that the results get."""
-    recording, log = Recording(), read_clocks(folder / CLOCKS_FILE)
+    recording, log = Recording(has_ended), read_clocks(folder / CLOCKS_FILE)
     processes = read_processes(folder)
     ranks = {each.id: rank_of(each.trace_file) for each in processes}
     working = [each for each in processes if each.profilers or has_work(each.trace_file)]
@@ -102,7 +104,9 @@ def _add_steps(
             if each.launched_ns > last_call - trace.origin_ns
         ]
         where = ", ".join(filter(None, [place, f"GPU {device}" * (len(trace.activities) > 1)]))
-        traced = program_results(later, trace.ranges, program, where, only_steps=bool(process.cases))
+        traced = program_results(
+            later, trace.ranges, program, where, only_steps=bool(process.cases), has_ended=recording.has_ended
+        )
         start_ns, end_ns = (trace.origin_ns + each for each in traced.span_ns)
         clocks, flags = log.between(start_ns, end_ns, on_gpu) if device == 0 else (None, [])
         for result in traced.results:
