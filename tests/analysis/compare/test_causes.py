@@ -42,7 +42,8 @@ def texts(base, head):
         ({"registers": 128}, ["occupancy 100% → 25%", "registers 32 → 128"]),
         ({"shared_bytes": 100_000}, ["occupancy 100% → 12.5%", "shared memory 0 → 100,000 bytes"]),
         ({"binary_hash": "b"}, ["the compiled code changed"]),
-        ({"name": "sum"}, ["launches sum in place of add"]),
+        ({"name": "sum"}, ["add is now named sum"]),
+        ({"name": "sum", "binary_hash": "b"}, ["launches sum in place of add"]),
         ({"registers": None, "binary_hash": None, "compile_ns": 5}, []),
     ],
 )

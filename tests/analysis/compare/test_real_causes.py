@@ -122,3 +122,36 @@ def test_without_counters_a_lost_triton_kernel_and_a_wait_are_still_named(readin
         "no longer launches softmax_rows",
         "the host now waits for the GPU at causes_suite.py:200 (about all of the change)",
     ]
+
+
+def edited(reading, edit):
+    """Generates a side whose Triton kernels were each changed by a function."""
+    kernels = [each | edit(each) if "binary_hash" in each else each for each in reading.kernels]
+    return replace(reading, detail=reading.detail | {"kernels": kernels})
+
+
+def with_new_name_and_docstring(kernel):
+    source = []
+    for line in kernel["source"]:
+        source.append(line | {"text": line["text"].replace(f"def {kernel['name']}(", "def renamed(")})
+        if source[-1] != line:
+            source.append({"file": line["file"], "line": line["line"], "text": '    """It is # 1."""'})
+    return {"name": "renamed", "source": source}
+
+
+@pytest.mark.parametrize("name", [each for each in PLANTED if each != "softmax_fused"])
+def test_a_new_name_and_a_docstring_change_no_cause(readings, name):
+    base, head = readings[name]
+    ratio = head.time_ns / base.time_ns
+    plain, renamed = (
+        [(each.kind, each.name, each.share, each.location) for each in causes_of(base, side, ratio)]
+        for side in (head, edited(head, with_new_name_and_docstring))
+    )
+    assert [each for each in renamed if each[:2] != ("kernels", "name")] == plain
+
+
+def test_the_autotuners_choice_comes_before_a_stall_though_the_source_changed_too(readings):
+    base, head = readings["matmul_tuned"]
+    head = edited(head, lambda kernel: {"source": [*kernel["source"], {"file": "a", "line": 1, "text": "b"}]})
+    found = causes_of(base, head, head.time_ns / base.time_ns)
+    assert [(each.kind, bool(each.share)) for each in found[:2]] == [("autotune", False), ("stalls", True)]

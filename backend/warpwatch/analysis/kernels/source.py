@@ -1,5 +1,6 @@
 """Reads a kernel's source lines: how many instructions of each kind they hold, and which line holds them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
@@ -21,8 +22,20 @@ KIND_WORDS: dict[InstructionKind, str] = {
 # A spilled value is stored on one line and loaded on another, so half of the accesses single out no line.
 SPILL_SHARE = 0.6
 
+_UP_TO_ARGUMENTS = re.compile(r"\A.*?^\s*def \w+", re.DOTALL | re.MULTILINE)
+_DOCSTRING = re.compile(r""":\s*r?("{3}|'{3}).*?\1""", re.DOTALL)
+
 # How much of something a line has.
 Amount = Callable[[SourceLine], float]
+
+
+def statements(source: Sequence[SourceLine]) -> list[str]:
+    """Returns the lines that say what a kernel does, without spaces.
+
+    It leaves out comments, docstrings, the kernel's name, and its decorators, which hold its settings.
+    """
+    text = _DOCSTRING.sub(":", _UP_TO_ARGUMENTS.sub("", "\n".join(line.text for line in source)))
+    return list(filter(None, (line.partition("#")[0].replace(" ", "") for line in text.splitlines())))
 
 
 def totals(source: Sequence[SourceLine]) -> Counter[InstructionKind]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from warpwatch.analysis.compare.causes.instructions import PIPELINED
 from warpwatch.analysis.compare.causes.ranking import is_setting, share_of
 from warpwatch.analysis.compare.causes.work import ProfiledSide, work_causes
-from warpwatch.analysis.kernels.source import executed
+from warpwatch.analysis.kernels.source import executed, statements
 from warpwatch.schema.answers.comparison import Cause
 from warpwatch.schema.profiles import EXECUTED
 
@@ -41,7 +41,7 @@ def credit_kernel(
             is_count = (each.kind == "instructions" and each.name != "atomics") or each.name == EXECUTED
             each.explains &= not is_count or each.share is not None
     settings = [each for each in own if is_setting(each) and not each.share]
-    same_code = same_triton and bool(base.source) and _statements(base) == _statements(head)
+    same_code = same_triton and bool(base.source) and statements(base.source) == statements(head.source)
     # If only its settings changed, they caused all of its change, whatever they acted through.
     if settings and (same_code or settings[0].name == PIPELINED):
         first, *rest = settings
@@ -63,10 +63,3 @@ def _add_work(causes: list[Cause], found: Iterable[Cause], kernel: str, named: s
             listed.share = max(listed.share, each.share or 0)
         elif each.share:
             causes[:] = [*(old for old in causes if old is not listed), each]
-
-
-def _statements(side: ProfiledSide) -> list[str]:
-    """Leaves out comments, and the decorators, which hold an autotuner's configurations."""
-    lines = [line.text.partition("#")[0].strip() for line in side.source]
-    start = next((number for number, line in enumerate(lines) if line.startswith("def ")), 0)
-    return list(filter(None, lines[start:]))

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from warpwatch.analysis.compare.causes.host import host_causes
-from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges, all_alike
+from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges, all_alike, kernel_words
 from warpwatch.analysis.compare.causes.ranking import fold, in_order
+from warpwatch.analysis.compare.causes.renames import renamed, renames
 from warpwatch.analysis.compare.causes.shares import with_shares
 from warpwatch.analysis.compare.costs import cost_changes
 from warpwatch.analysis.compare.measurement import Reading
@@ -37,6 +38,8 @@ def find_causes(
     causes = _precision(base, head)
     if not changed and all_alike(base.kernels, head.kernels):
         return causes
+    if names := renames(base, head):
+        base = renamed(base, names)
     kernels = KernelChanges(base, head)
     # A torch matmul beside an unchanged Triton kernel can change its precision, and that is not the machine.
     may_be_machine = not causes
@@ -57,7 +60,13 @@ def find_causes(
             fold(causes, slowed=ratio > 1)
     for cause in causes:
         cause.text += f" at {cause.location}" * bool(cause.location) + _share_words(cause.share)
-    return causes + kernels.binaries(causes)
+    causes += kernels.binaries(causes)
+    for before, after in names.items():
+        text = f"{kernel_words(before)} is now named {kernel_words(after)}"
+        causes.append(
+            Cause(kind="kernels", text=text, name="name", before=before, after=after, explains=False)
+        )
+    return causes
 
 
 def _share_words(share: float | None) -> str:

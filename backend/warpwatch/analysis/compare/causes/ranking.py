@@ -33,22 +33,26 @@ def share_of(part: float, whole: float) -> float | None:
 
 
 def in_order(causes: list[Cause]) -> list[Cause]:
-    return sorted(causes, key=_rank) if len(causes) > 1 else causes
+    if len(causes) < 2:
+        return causes
+    stalled = any(each.kind == "stalls" for each in causes)
+    return sorted(causes, key=lambda cause: _rank(cause, stalled))
 
 
-def _rank(cause: Cause) -> tuple[bool, int, int, float, int]:
+def _rank(cause: Cause, stalled: bool) -> tuple[bool, int, int, float, int]:
     leading = _ORDER[cause.kind] if cause.kind in _LEADING else len(_ORDER)
     # Atomics that come or go usually outweigh the rest. Other instructions are weaker evidence than spills.
     order = _ORDER["spills" if (cause.kind, cause.name) == ("instructions", "atomics") else cause.kind]
-    return not cause.explains, leading, _depth(cause), -(cause.share or 0), order
+    return not cause.explains, leading, _depth(cause, stalled), -(cause.share or 0), order
 
 
-def _depth(cause: Cause) -> int:
+def _depth(cause: Cause, stalled: bool) -> int:
     """Shares overlap, since a cause has effects that have effects. Of large ones, the root comes first."""
     if cause.share is None:
-        return 6
+        # Beside an edit, a setting's share is unknown. It is still something to act on, which a stall is not.
+        return 5 if stalled and is_setting(cause) else 7
     if cause.kind == "stalls":
-        return 5
+        return 6
     if cause.share < _MOST:
         return 4
     if cause.kind in ("autotune", "kernels", "host") or cause.name == "launches":
