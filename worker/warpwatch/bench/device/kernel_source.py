@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,7 +12,13 @@ from typing import Any
 
 from triton.runtime import JITFunction
 
-from warpwatch.bench.device.sass import MachineInstruction, Place, in_file, machine_instructions
+from warpwatch.bench.device.sass import (
+    MachineInstruction,
+    Place,
+    definition_line,
+    in_file,
+    machine_instructions,
+)
 
 
 def source_lines(function: Any, disassembly: str, ptx: str) -> list[dict[str, Any]]:
@@ -41,15 +48,21 @@ def _placed(
 ) -> list[MachineInstruction]:
     if not functions:
         return []
-    ptx = in_file(ptx, next(iter(functions[0]))[0])
+    kernel, *helpers = functions
+    file, start = definition = max(
+        kernel, key=lambda place: kernel[place]["text"].lstrip().startswith("def ")
+    )
+    # Triton's cache ignores decorators, so a cached kernel's lines are from before its autotuner gained some.
+    moved = start - (definition_line(ptx) or start)
+    claims = [((file, number - moved), (file, number)) for _, number in kernel if number >= start]
+    claims += [(place, place) for lines in helpers for place in lines]
     # The PTX names a caller's file without its folder, so two functions could claim one place.
-    claims = Counter(place for lines in functions for place in lines)
-    found = list(machine_instructions(disassembly, ptx, lambda place: claims[place] == 1))
+    counts, places = Counter(in_ptx for in_ptx, _ in claims), dict(claims)
+    found = list(machine_instructions(disassembly, in_file(ptx, file), lambda place: counts[place] == 1))
     if not any(each.place for each in found):
         return []
     # What the compiler added for no line in particular goes to the def, so that the lines add up.
-    definition = max(functions[0], key=lambda place: functions[0][place]["text"].lstrip().startswith("def "))
-    return [each._replace(place=each.place or definition) for each in found]
+    return [each._replace(place=places[each.place] if each.place else definition) for each in found]
 
 
 def source_line(file: str, number: int) -> dict[str, Any]:
@@ -62,9 +75,12 @@ def _own_functions(kernel: Any) -> list[Any]:
     """Follows the names in a kernel's code to the functions that it may call, but not into Triton."""
     found = [kernel] if _has_source(kernel) else []
     for function in found:
-        names = function.fn.__code__.co_names
-        named = [function.fn.__globals__.get(name) for name in names]
-        named += [vars(each).get(name) for each in named if isinstance(each, ModuleType) for name in names]
+        names, closure = function.fn.__code__.co_names, inspect.getclosurevars(function.fn)
+        named, modules = [*closure.globals.values(), *closure.nonlocals.values()], set()
+        for each in named:
+            if isinstance(each, ModuleType) and each not in modules:
+                modules.add(each)
+                named += [vars(each).get(name) for name in names]
         for each in filter(_has_source, named):
             if each.fn.__module__.partition(".")[0] != "triton" and not any(each is old for old in found):
                 found.append(each)

@@ -33,6 +33,7 @@ _PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d+)')
 _LABEL = re.compile(r"\.L_\w+:")
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
 _LOC = re.compile(r"\s*\.loc\s+(\d+) (\d+) (\d+)(?:.*inlined_at (\d+) (\d+) (\d+))?")
+_ENTRY = re.compile(r"\.entry\s.*?\.loc\s+\d+ (\d+)", re.DOTALL)
 _CALLER = re.compile(r"@\[ (.+?):(\d+):\d+")
 
 
@@ -75,6 +76,11 @@ def in_file(ptx: str, name: str) -> str:
     """Triton's cache ignores a file's name, so a cached kernel may still have the name that it had before."""
     names = [PurePath(path).name for _, path in _FILE.findall(ptx)]
     return ptx.replace(names[0], name) if names and name not in names else ptx
+
+
+def definition_line(ptx: str) -> int | None:
+    """Returns the line that the kernel's ``def`` was on when it was compiled."""
+    return int(found[1]) if (found := _ENTRY.search(ptx)) else None
 
 
 def _call_stacks(ptx: str) -> dict[int, list[Place]]:

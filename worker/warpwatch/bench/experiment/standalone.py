@@ -70,15 +70,11 @@ class _ScriptWriter:
         return f"{self.definitions.expression(launch.function)}[{launch.grid}]({', '.join(arguments)})"
 
     def _argument(self, name: str, value: Any) -> str:
-        if isinstance(value, torch.Tensor):
-            offset = value.storage_offset()
-            return self._buffer_name(name, value) + (f"[{offset}:]" if offset else "")
-        if type(value) is tuple:
-            return f"({''.join(f'{self._argument(name, each)}, ' for each in value)})"
-        if type(value).__module__ == "triton.tools.tensor_descriptor":
-            sizes = (list(map(int, each)) for each in (value.shape, value.strides, value.block_shape))
-            return f"TensorDescriptor({self._argument(name, value.base)}, {', '.join(map(str, sizes))})"
-        return self.definitions.expression(value)
+        def buffer_of(tensor: torch.Tensor) -> str:
+            offset = tensor.storage_offset()
+            return self._buffer_name(name, tensor) + (f"[{offset}:]" if offset else "")
+
+        return self.definitions.expression(value, buffer_of)
 
     def _buffer_name(self, argument: str, tensor: torch.Tensor) -> str:
         if (key := _key(tensor)) not in self._names:

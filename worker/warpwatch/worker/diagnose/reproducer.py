@@ -25,7 +25,6 @@ import sys
 import torch
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 DEVICE = "cuda"
 torch.manual_seed(0)
