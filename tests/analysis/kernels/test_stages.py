@@ -57,3 +57,23 @@ def test_another_number_of_warps_is_a_difference_in_ttgir():
 def test_an_unmasked_load_in_inline_assembly_is_a_load():
     load = r'  %3 = call i32 asm sideeffect "mov.u32 $0, 0x0;\0A\09ld.global.b32 { $0 }, [ $1 + 0 ];"(%2)'
     assert diff_stages({"llir": ""}, {"llir": load}, same_compiler=True)[0].changes == ["global loads 0 → 1"]
+
+
+def test_under_one_compiler_another_function_is_a_difference_from_the_first_stage():
+    call = '%2 = tt.extern_elementwise %1 {pure = true, symbol = "__nv_sinf"} : (f32) -> f32'
+    sides = {"ttir": "%2 = math.exp %1 : f32"}, {"ttir": call}
+    assert [diff_stages(*sides, same_compiler=each)[0].changes for each in (False, True)] == [
+        [],
+        ["math.exp operations 1 → 0", "__nv_sinf operations 0 → 1"],
+    ]
+
+
+def test_a_lost_alignment_is_a_difference_from_the_first_stage():
+    hints = " {tt.divisibility = 16 : i32}", ""
+    sides = ({"ttir": f"tt.func public @add(%x: !tt.ptr<f32>{each}) {{"} for each in hints)
+    assert diff_stages(*sides, same_compiler=True)[0].changes == ["arguments that are multiples of 16 1 → 0"]
+
+
+def test_a_loop_that_lost_instructions_has_not_grown():
+    sides = listing("sass", 8), listing("sass", 20)
+    assert [diff_stages(*sides[::n], same_compiler=False)[0].hot_loop_grew for n in (1, -1)] == [True, False]

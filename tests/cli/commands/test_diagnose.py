@@ -42,6 +42,7 @@ def test_the_working_tree_can_be_a_side_and_nothing_is_written_if_nothing_is_slo
         (["first", "second", "--env", "first"], "--env is for two commits"),
         (["HEAD~1", "HEAD"], "two commits need your benchmarks"),
         (["first", "second", "--out", "bench.py"], "is a file; name a folder"),
+        (["first", "second", "--out", "bench.py/why"], "bench.py is a file"),
     ],
 )
 def test_sides_that_make_no_sense_are_refused(warpwatch, repository, arguments, cause):

@@ -12,9 +12,11 @@ from wheels import Wheels
 
 from warpwatch.analysis.compare.report.diagnosis import as_markdown
 from warpwatch.schema.config.file import Project
+from warpwatch.schema.errors import WarpwatchError
 from warpwatch.worker.diagnose.procedure import STOPPED, Procedure
 from warpwatch.worker.env.environments import Interpreter
 from warpwatch.worker.env.prepare import Prepared
+from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.request import Request
 
 pytestmark = pytest.mark.slow
@@ -33,18 +35,26 @@ class Generated(Prepared):
     ptxas: str = "12.8"
     choice: dict | None = None
     ignores_ptxas: bool = False
+    name: str = "mm"
+    # Kernels that the call launches first, and what happens when the case is measured for an experiment.
+    others: tuple = ()
+    before_experiment: object = None
+    compiled_spills: dict | None = None
 
     def measure(self, progress, experiment=None, **changes):
+        if experiment and self.before_experiment:
+            self.before_experiment()
         variants = experiment["variants"] if experiment else {"triton": {"autotune": {}, "options": {}}}
         ptxas = (experiment and not self.ignores_ptxas and experiment["ptxas"]) or self.ptxas
         triton = self.interpreter.overlay_versions().get("triton", self.triton)
         results = []
         for name, variant in variants.items():
-            (choice,) = variant["autotune"].get("mm", [self.choice])
-            settings = {"num_warps": 8, "num_stages": 3, **(choice or {}), **variant["options"].get("mm", {})}
+            (choice,) = variant["autotune"].get(self.name, [self.choice])
+            settings = {"num_warps": 8, "num_stages": 3, **(choice or {})}
+            settings |= variant["options"].get(self.name, {})
             time_ns = self.time_of(settings | {"ptxas": ptxas, "triton": triton})
             kernel = {
-                "name": "mm",
+                "name": self.name,
                 "warps": settings["num_warps"],
                 "stages": settings["num_stages"],
                 "registers": 200,
@@ -59,10 +69,18 @@ class Generated(Prepared):
                 if time_ns
                 else {"status": "wrong", "message": "off by 1"}
             )
-            results.append(self.generate.result(provider=name, kernels=[kernel], **fields))
+            if self.compiled_spills:
+                kernel["spill_bytes"] = self.compiled_spills[triton]
+                fields = {"status": "compiled", "samples_ns": [], "target": "sm_90"}
+            results.append(self.generate.result(provider=name, kernels=[*self.others, kernel], **fields))
         if experiment:
             configs = [SMALL, LARGE] if self.choice else []
-            kernel = {"name": "mm", "code": {"ttir": "scf.for"}, "specialization": {}, "configs": configs}
+            kernel = {
+                "name": self.name,
+                "code": {"ttir": "scf.for"},
+                "specialization": {},
+                "configs": configs,
+            }
             capture = {"kernels": [kernel | {"takes_options": True}], "ptxas": [ptxas, ptxas]}
             Path(experiment["capture"]).write_text(
                 json.dumps(capture | {"script": None, "no_script": "it is generated"})
@@ -132,10 +150,20 @@ def test_the_best_settings_are_combined_and_a_wrong_one_never_wins(diagnose):
     assert (found.trials[-1].label, found.trials[-1].message) == ("head, num_warps=16", "wrong: off by 1")
 
 
-def test_the_first_slow_release_is_found(diagnose, tmp_path, monkeypatch):
+@pytest.fixture
+def releases(tmp_path, monkeypatch):
     wheels = Wheels(tmp_path / "wheels", monkeypatch)
     for version in ("3.5.0", "3.6.0", "3.7.0", "3.8.0", "3.9.0"):
         wheels.publish("triton", version)
+
+
+def test_without_times_a_release_with_a_few_of_the_spills_is_not_the_first(diagnose, releases):
+    side = {"compiled_spills": {"3.6.0": 496, "3.7.0": 504, "3.8.0": 664, "3.9.0": 672}}
+    found = diagnose(lambda _: FAST, side, side | {"triton": "3.9.0"})[1]
+    assert found["releases"].conclusion == "The first such release is triton 3.8.0, after 3.7.0."
+
+
+def test_the_first_slow_release_is_found(diagnose, releases):
     found = diagnose(lambda each: SLOW if each["triton"] >= "3.8" else FAST, head={"triton": "3.9.0"})[1]
     assert found["releases"].conclusion == "The first slow release is triton 3.8.0, after 3.7.0."
     assert [each.time_ns for each in found["releases"].trials] == [FAST, FAST, SLOW, SLOW]
@@ -157,3 +185,44 @@ def test_a_diagnosis_that_is_stopped_keeps_its_finished_experiments(diagnose):
 
     found, experiments = diagnose(lambda _: FAST, head={"time_of": time_of}, stop=stop)
     assert (list(experiments), found.notes[-1]) == (["autotuner", "ptxas", "stages"], STOPPED)
+
+
+@pytest.mark.parametrize(
+    ("error", "note"),
+    [(StoppedError("stopped"), STOPPED), (WarpwatchError("no memory"), "the head: no memory")],
+)
+def test_a_slower_case_that_cannot_be_studied_is_still_reported(diagnose, error, note):
+    def fail():
+        raise error
+
+    found, _ = diagnose(lambda _: FAST, head={"time_of": lambda _: SLOW, "before_experiment": fail})
+    assert [(each.pair.verdict, each.experiments) for each in found.cases] == [("slower", [])]
+    assert found.notes[-1].endswith(note)
+
+
+def test_a_swap_that_moves_no_more_than_noise_blames_nothing(diagnose):
+    def time_of(settings):
+        return FAST * (1.02 if settings["ptxas"] == "13.4" else 1.014)
+
+    found = diagnose(lambda _: FAST, head={"ptxas": "13.4", "time_of": time_of})[1]["ptxas"]
+    assert (found.outcome, found.trials[-1].won_back) == ("failed", 0.3)
+    assert "too small to tell" in found.conclusion
+
+
+def test_a_renamed_kernel_is_held_to_its_old_choice(diagnose):
+    head = {"name": "mm2", "choice": SMALL, "time_of": lambda each: FAST if each["TILE"] == 128 else SLOW}
+    found = diagnose(lambda _: FAST, {"choice": LARGE}, head)[1]
+    assert "its old choice wins back 100%" in found["autotuner"].conclusion
+    assert "The machine code of mm2 is the same" in found["stages"].conclusion
+
+
+def test_without_counters_the_kernel_with_the_first_cause_is_studied(diagnose):
+    base, head = ({"others": ({"name": "fill", "binary_hash": each},)} for each in "ab")
+    found, _ = diagnose(by_ptxas, base, head | {"ptxas": "13.4"})
+    assert (found.cases[0].kernel, "it is not known which kernel" in found.notes[-1]) == ("mm", True)
+
+
+def test_settings_that_all_fail_clear_nothing(diagnose):
+    usual = {"num_warps": 8, "num_stages": 3, "ptxas": "12.8", "triton": "3.6.0"}
+    found = diagnose(lambda _: FAST, head={"time_of": lambda each: SLOW if each == usual else None})[1]
+    assert found["settings"].outcome == "failed"

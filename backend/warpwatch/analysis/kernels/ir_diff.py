@@ -37,24 +37,26 @@ class _CodeLine(NamedTuple):
 
 
 def diff_results(base: Result, head: Result) -> CodeDiff:
-    return CodeDiff(kernels=[_diff_kernels(*pair) for pair in _pairs(base.kernels, head.kernels)])
+    pairs = ([each if each and each.code else None for each in pair] for pair in kernel_pairs(base, head))
+    return CodeDiff(kernels=[_diff_kernels(*pair) for pair in pairs if any(pair)])
 
 
 def source_diffs(base: Result, head: Result) -> list[tuple[Kernel, Kernel, list[SourceDiffLine]]]:
     """Returns the kernels whose code or executed instructions differ, each with the diff of its source."""
     return [
         (old, new, _diff_sources(old.source, new.source))
-        for old, new in _pairs(base.kernels, head.kernels)
+        for old, new in kernel_pairs(base, head)
         if old and new and old.source and new.source
         if old.binary_hash != new.binary_hash or executed(old.source) != executed(new.source)
     ]
 
 
-def _pairs(base: Sequence[Kernel], head: Sequence[Kernel]) -> list[tuple[Kernel | None, Kernel | None]]:
-    """Pairs the kernels that have code: first by name, and the rest in launch order."""
-    left, unmatched = [kernel for kernel in base if kernel.code], []
+def kernel_pairs(base: Result, head: Result) -> list[tuple[Kernel | None, Kernel | None]]:
+    """Pairs the kernels that have code or a binary: first by name, and the rest in launch order."""
+    left, right = ([each for each in side.kernels if each.code or each.binary_hash] for side in (base, head))
+    unmatched = []
     pairs: list[tuple[Kernel | None, Kernel | None]] = []
-    for kernel in (kernel for kernel in head if kernel.code):
+    for kernel in right:
         index = next((index for index, other in enumerate(left) if other.name == kernel.name), None)
         if index is None:
             unmatched.append(kernel)

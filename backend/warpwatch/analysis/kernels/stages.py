@@ -6,7 +6,7 @@ it holds. The hot loop is taken to be the longest loop that holds no other.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from warpwatch.analysis.kernels.source import KIND_WORDS
@@ -34,6 +34,7 @@ _PATTERNS = {KIND_WORDS[kind]: re.compile(pattern) for kind, pattern in _KINDS.i
 _OTHER, _OTHER_OPERATIONS = KIND_WORDS["other"], "other operations"
 _OPERATION = re.compile(r'(?:%[^=]+ = )?"?([a-z_]+\.[\w.]+)')
 _COSTLY_OPERATION = re.compile(r"load|store|atomic|dot|mma|convert_layout|copy|reduce\b(?!\.)|scan\b(?!\.)")
+_SYMBOL = re.compile(r'symbol = "(\w+)"')
 _TENSOR = re.compile(r"(?:tensor|memdesc)<((?:\d+x)+)(?:!tt\.ptr<)?(\w+)>?(?:, (#[\w.]+))?")
 _BLOCKED = re.compile(r"^(#\w+) = #\w+\.blocked<\{sizePerThread = \[([\d, ]+)\]", re.MULTILINE)
 _LAUNCH = re.compile(r'"\w+\.(num-warps|num-ctas)" = (\d+)')
@@ -48,6 +49,7 @@ class StageDiff(NamedTuple):
     stage: str
     changes: list[str]
     in_hot_loop: list[str]
+    hot_loop_grew: bool
 
     @property
     def differs(self) -> bool:
@@ -59,30 +61,36 @@ def diff_stages(base: Mapping[str, str], head: Mapping[str, str], *, same_compil
     diffs = []
     for language, stage in STAGES.items():
         if language in base and language in head:
-            (old, old_loop), (new, new_loop) = (_counts(language, side[language]) for side in (base, head))
-            changes = (_changes(*sides, exact=same_compiler) for sides in ((old, new), (old_loop, new_loop)))
-            diffs.append(StageDiff(stage, *map(list, changes)))
+            (old, old_loop), (new, new_loop) = (
+                _counts(language, side[language], exact=same_compiler) for side in (base, head)
+            )
+            whole = _changes(old, new, exact=same_compiler)
+            in_loop = _changes(old_loop, new_loop, exact=same_compiler)
+            grew = any(new_loop[name] > old_loop[name] for name in in_loop)
+            diffs.append(StageDiff(stage, [*whole.values()], [*in_loop.values()], grew))
     return diffs
 
 
-def _changes(before: Counter[str], after: Counter[str], *, exact: bool) -> Iterator[str]:
+def _changes(before: Counter[str], after: Counter[str], *, exact: bool) -> dict[str, str]:
+    found = {}
     for name in sorted(before | after, key=lambda name: _weight(name, before[name], after[name])):
         fewer, more = sorted((before[name], after[name]))
         least_count = LEAST_COUNT if name in (_OTHER, _OTHER_OPERATIONS, *_PATTERNS) and fewer else 1
         if more > fewer and (exact or more >= max(fewer * LEAST_FACTOR, fewer + least_count)):
-            yield f"{name} {before[name]:,} {ARROW} {after[name]:,}"
+            found[name] = f"{name} {before[name]:,} {ARROW} {after[name]:,}"
+    return found
 
 
 def _weight(name: str, before: int, after: int) -> tuple[bool, int]:
-    return name in (_OTHER, _OTHER_OPERATIONS), -abs(after - before)
+    return name == _OTHER or name.endswith(" operations"), -abs(after - before)
 
 
-def _counts(language: str, listing: str) -> tuple[Counter[str], Counter[str]]:
+def _counts(language: str, listing: str, *, exact: bool) -> tuple[Counter[str], Counter[str]]:
     """Counts the operations of the whole listing, and those of its hot loop."""
     lines = listing.splitlines()
     if language in ("ttir", "ttgir"):
         sizes = dict(_BLOCKED.findall(listing))
-        kinds, loops = [_operation(line.strip(), sizes) for line in lines], _nested_loops(lines)
+        kinds, loops = [_operation(line.strip(), sizes, exact) for line in lines], _nested_loops(lines)
     else:
         kinds, loops = [_instruction(line.strip()) for line in lines], _backward_jumps(lines)
     # A spin on a barrier and a function's slow path are loops too, but they are short and do no work.
@@ -96,15 +104,18 @@ def _counts(language: str, listing: str) -> tuple[Counter[str], Counter[str]]:
     hot = max(innermost, key=len, default=range(0))
     # The same operations on another number of warps or blocks have other layouts.
     launch = Counter({name: int(count) for name, count in _LAUNCH.findall(listing)})
+    # Later stages vectorise accesses by these.
+    launch["arguments that are multiples of 16"] = listing.count("tt.divisibility = 16 :")
     return Counter(filter(None, kinds)) + launch, Counter(filter(None, kinds[hot.start : hot.stop]))
 
 
-def _operation(line: str, sizes_per_thread: Mapping[str, str]) -> str | None:
+def _operation(line: str, sizes_per_thread: Mapping[str, str], exact: bool) -> str | None:
     """An operation on memory or on the tensor cores is named with its tensor, since that sets its cost."""
     if not (found := _OPERATION.match(line)) or found[1] in ("arith.constant", "tt.func", "tt.return"):
         return None
     if not _COSTLY_OPERATION.search(name := found[1]) or name.endswith("wait"):
-        return _OTHER_OPERATIONS
+        symbol = _SYMBOL.search(line)
+        return f"{symbol[1] if symbol else name} operations" if exact else _OTHER_OPERATIONS
     if not (tensors := _TENSOR.findall(line)):
         return name
     shape, element, layout = tensors[-1]

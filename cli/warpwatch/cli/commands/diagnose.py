@@ -60,8 +60,8 @@ def diagnose(
 
     settings, config = load_settings()
     conceal(config)
-    if out.exists() and not out.is_dir():
-        raise WarpwatchError(f"--out {out} is a file; name a folder")
+    if file := next((each for each in (out, *out.parents) if each.is_file()), None):
+        raise WarpwatchError(f"--out: {file} is a file; name a folder")
     suite = find_run_target(config, project, paths or []).request
     if suite.commands and not suite.paths:
         raise WarpwatchError("only benchmark files can be diagnosed, and this project records commands")
@@ -98,14 +98,17 @@ def diagnose(
         with connect(settings, config) as client:
             client.upload_diagnosis(diagnosis)
         print_message(f"Stored diagnosis {diagnosis.id}")
-    raise typer.Exit(INTERRUPTED if stop.is_set() else 0 if diagnosis.cases else _without_cases(comparison))
+    if stop.is_set():
+        raise typer.Exit(INTERRUPTED)
+    raise typer.Exit(0 if runs else 2 if diagnosis.cases else _without_cases(comparison))
 
 
-def _write_files(diagnosis: Diagnosis, runs: list[tuple[Run, Run]], folder: Path) -> None:
+def _write_files(diagnosis: Diagnosis, runs: dict[int, tuple[Run, Run]], folder: Path) -> None:
     from warpwatch.analysis.compare.report.diagnosis import as_markdown
 
     files = {"report.md": as_markdown(diagnosis), "diagnosis.json": diagnosis.model_dump_json() + "\n"}
-    for number, (case, (base, head)) in enumerate(zip(diagnosis.cases, runs, strict=True), 1):
+    for index, (base, head) in runs.items():
+        case, number = diagnosis.cases[index], index + 1
         files |= {f"reproducer_{number}.py": case.reproducer} if case.reproducer else {}
         files |= {f"base_{number}.json": base.to_json() + "\n", f"head_{number}.json": head.to_json() + "\n"}
     folder.mkdir(parents=True, exist_ok=True)

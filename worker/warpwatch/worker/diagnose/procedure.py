@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from warpwatch.analysis.compare.causes.find import failure
+from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.report.phrases import case_words
 from warpwatch.analysis.findings.profile import profiled_ns
+from warpwatch.analysis.kernels.ir_diff import kernel_pairs
 from warpwatch.schema.answers.comparison import Comparison, Pair
 from warpwatch.schema.answers.diagnosis import CaseDiagnosis, Diagnosis, Experiment, ExperimentName
 from warpwatch.schema.config.file import Thresholds
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import Run
+from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.run import FAILURES, Run
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.ab.interleave import Interleaver, ProgressFactory, SideName, errors_of
 from warpwatch.worker.ab.rounds import USUAL_ROUNDS, compare_rounds, measure_until_decided
@@ -34,8 +38,8 @@ class Diagnosed(NamedTuple):
     diagnosis: Diagnosis
     # Of every case, including those that did not get slower.
     comparison: Comparison
-    # For each diagnosed case, the base's run and the head's that have its counters.
-    runs: list[tuple[Run, Run]]
+    # The base's run and the head's that have a case's counters, by the index of each case that was studied.
+    runs: dict[int, tuple[Run, Run]]
 
 
 @dataclass(frozen=True)
@@ -60,20 +64,28 @@ class Procedure:
         comparison = measure_until_decided(interleaver, self.thresholds, self.rounds)
         worse = [pair for pair in comparison.items if got_worse(pair)]
         worse.sort(key=lambda pair: -(pair.ratio or 1))
-        notes, cases = list(comparison.notes), list[CaseDiagnosis]()
-        runs = []
+        notes, cases = list(comparison.notes), [CaseDiagnosis(pair=pair) for pair in worse[: self.most_cases]]
+        runs = {}
         if len(worse) > self.most_cases:
             notes.append(
                 f"Of the {len(worse):,} cases that got slower, the worst {self.most_cases} were diagnosed."
             )
-        try:
-            for pair in worse[: self.most_cases]:
-                study = self._study(pair, interleaver.runs)
-                cases.append(case := CaseDiagnosis(pair=study.pair, kernel=study.kernel))
-                runs.append((study.base.run, study.head.run))
+        for index, case in enumerate(cases):
+            try:
+                study = self._study(case.pair, interleaver.runs)
+                case.pair, case.kernel, runs[index] = (
+                    study.pair,
+                    study.kernel,
+                    (study.base.run, study.head.run),
+                )
+                notes += _guess_note(study)
                 _run_experiments(study, case)
-        except StoppedError:
-            notes.append(STOPPED)
+            except StoppedError:
+                notes.append(STOPPED)
+                break
+            except WarpwatchError as error:
+                note = f"{case_words(case.pair)} has no experiments, since it then failed in {error}"
+                notes.append(storable_text(note, 2000))
         diagnosis = Diagnosis(
             id=uuid.uuid4(),
             project=comparison.head.project,
@@ -95,32 +107,50 @@ class Procedure:
                 observed = observe(
                     side, pair, self.open_progress, title, variants, counters=side.request.counters
                 )
-            seen[name] = observed[pair.provider]
+                seen[name] = one = observed[pair.provider]
+                if one.result.status in FAILURES:
+                    raise WarpwatchError(failure(Reading.of(one.run, one.result)))
         again = compare_rounds(
             [*earlier["base"], seen["base"].run], [*earlier["head"], seen["head"].run], self.thresholds
         )
         key = pair.benchmark, pair.params, pair.provider
         pair = next(each for each in again.items if (each.benchmark, each.params, each.provider) == key)
-        return Study(
-            pair, seen["base"], seen["head"], _changed_most(seen["base"], seen["head"]), self.open_progress
-        )
+        return _changed_most(Study(pair, seen["base"], seen["head"], self.open_progress))
 
 
 def _plain(side: Prepared) -> Prepared:
     return replace(side, request=replace(side.request, counters=False, kernel_times=False))
 
 
-def _changed_most(base: TrialResult, head: TrialResult) -> str | None:
-    """Names the head's Triton kernel that lost most time. Without profiles, it takes a recompiled one."""
+def _changed_most(study: Study) -> Study:
+    """Chooses the Triton kernel that lost most time. Without profiles, it goes by the order of the causes."""
+    pairs = [(old, new) for old, new in kernel_pairs(study.base.result, study.head.result) if new]
+    blamed = [each.kernel for each in study.pair.causes if each.explains]
 
-    def loss(name: str) -> tuple[float, bool]:
-        before, after = ([each for each in side.result.kernels if each.name == name] for side in (base, head))
-        times = [sum(profiled_ns(each) or 0 for each in kernels) for kernels in (before, after)]
-        return times[1] - times[0], {each.binary_hash for each in before} != {
-            each.binary_hash for each in after
-        }
+    def lost_ns(old: Kernel | None, new: Kernel) -> float:
+        before, after = profiled_ns(old) if old else 0, profiled_ns(new)
+        return after - before if after and before is not None else 0
 
-    return max((each.name for each in head.result.kernels if each.binary_hash), key=loss, default=None)
+    def loss(old: Kernel | None, new: Kernel) -> tuple[float, float, int, bool]:
+        on_all_grids = sum(lost_ns(*pair) for pair in pairs if pair[1].name == new.name)
+        rank = blamed.index(new.name) if new.name in blamed else len(blamed)
+        return on_all_grids, lost_ns(old, new), -rank, not old or old.binary_hash != new.binary_hash
+
+    if not (compiled := [pair for pair in pairs if pair[1].binary_hash]):
+        return study
+    old, new = max(compiled, key=lambda pair: loss(*pair))
+    place = study.head.launched(new.name).index(new)
+    return replace(study, kernel=new.name, base_kernel=old.name if old else None, place=place)
+
+
+def _guess_note(study: Study) -> list[str]:
+    kernels = [each for each in study.head.result.kernels if each.binary_hash]
+    if not study.is_timed or len(kernels) < 2 or all(map(profiled_ns, kernels)):
+        return []
+    return [
+        f"Without counters, it is not known which kernel of {case_words(study.pair)} lost the time. "
+        f"The experiments study {study.kernel}, which differs most."
+    ]
 
 
 def _run_experiments(study: Study, case: CaseDiagnosis) -> None:

@@ -2,7 +2,7 @@
 
 from warpwatch.schema.answers.diagnosis import Experiment, Trial
 from warpwatch.units.formatting import ARROW, percent
-from warpwatch.worker.diagnose.trials import CLEARS, EXPLAINS, Study, TrialResult
+from warpwatch.worker.diagnose.trials import CLEARS, EXPLAINS, TOO_SMALL, Study, TrialResult
 
 
 def swap_ptxas(study: Study) -> Experiment:
@@ -26,12 +26,16 @@ def swap_ptxas(study: Study) -> Experiment:
     change, spills = f"ptxas {old[1]} {ARROW} {new[1]}", _spill_words(swapped_head, head)
     if failed := next((each for each in (swapped_head, swapped_base) if each.message and not shares), None):
         found.outcome, found.conclusion = "failed", f"The assemblers could not be swapped: {failed.message}"
-    elif not shares:
+    elif not study.is_timed:
         found.outcome = "found" if spills else "skipped"
         found.conclusion = f"The sides differ in {change}, whose effect was not timed.{spills}"
+    elif not shares or CLEARS <= max(shares) < study.noise:
+        found.outcome, found.conclusion = "failed", f"It may be {change}, but {TOO_SMALL}.{spills}"
     elif max(shares) < CLEARS:
         found.outcome = "cleared"
         found.conclusion = f"It is not {change}: each side keeps its time with the other's ptxas."
+        if min(shares) <= -CLEARS:
+            found.conclusion = f"It is not {change}: the swaps only widen the gap."
         if len(shares) == 1:
             found.conclusion = f"It is not {change}, as far as the one swap that worked can tell."
     elif min(shares) >= EXPLAINS:
@@ -51,7 +55,7 @@ def _swapped(study: Study, name: str, side: TrialResult, ptxas: tuple[str, str])
     if not seen.ptxas or seen.ptxas[1] != version:
         ran = f"ptxas {seen.ptxas[1]}" if seen.ptxas else "no ptxas"
         return Trial(label=label, status="error", message=f"Triton ran {ran} instead")
-    captured, own, usual = seen.captured(study.kernel), seen.kernel(study.kernel), side.kernel(study.kernel)
+    captured, own, usual = study.captured_of(seen), study.kernel_of(seen), study.kernel_of(side)
     if captured and not captured["takes_options"] and own and usual and own.binary_hash == usual.binary_hash:
         return Trial(
             label=label, status="error", message="torch.compile may have used the kernel in its cache"

@@ -91,4 +91,8 @@ def _measure(study: Study, package: str, version: str) -> tuple[Trial, bool | No
     pair, trial = seen.against(study.base), study.trial(name, seen)
     if trial.message:
         return trial, None
-    return trial, has_change(pair, study.pair) if study.is_timed else got_worse(pair)
+    if study.is_timed:
+        return trial, has_change(pair, study.pair)
+    # As with times, a release has the change if it is nearer to the head than to the base.
+    before, after = (each.spill_bytes or 0 for each in study.both_sides())
+    return trial, (trial.spill_bytes or 0) > (before + after) / 2 if after > before else got_worse(pair)

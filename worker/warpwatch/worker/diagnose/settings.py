@@ -25,7 +25,7 @@ _AS_IT_IS = "as it is"
 
 
 def search_settings(study: Study) -> Experiment:
-    kernel, captured = study.head.kernel(study.kernel), study.head.captured(study.kernel)
+    kernel, captured = study.kernel_of(study.head), study.captured_of(study.head)
     if not kernel or not captured or not captured["takes_options"]:
         conclusion = "The call launches no kernel of @triton.jit itself, so it has no settings to try."
         return Experiment(name="settings", outcome="skipped", conclusion=conclusion)
@@ -50,13 +50,18 @@ def search_settings(study: Study) -> Experiment:
         study.trial("base", study.base),
         *(study.trial(f"head, {name}", each) for name, each in by_time),
     ]
-    if not gains:
-        conclusion = f"None of {len(variants)} settings makes the head faster."
-        return Experiment(
-            name="settings", outcome="cleared", conclusion=conclusion, details=details, trials=trials
+    found = Experiment(name="settings", outcome="found", conclusion="", details=details, trials=trials)
+    timed = [name for name in variants if seen[name].result.time_ns]
+    if gains:
+        found.conclusion = _advice(study, gains[0], seen[gains[0]])
+    elif timed and seen[_AS_IT_IS].result.time_ns:
+        found.outcome = "cleared"
+        found.conclusion = (
+            f"No setting makes the head faster. Of {len(variants)}, {len(timed)} could be timed."
         )
-    conclusion = _advice(study, gains[0], seen[gains[0]])
-    return Experiment(name="settings", outcome="found", conclusion=conclusion, details=details, trials=trials)
+    else:
+        found.outcome, found.conclusion = "failed", "No setting could be timed against the head as it is."
+    return found
 
 
 def _options(kernel: Kernel, captured: CapturedKernel) -> Iterator[dict[str, int]]:
@@ -100,7 +105,9 @@ def _gains(seen: Mapping[str, TrialResult]) -> list[str]:
 
 def _advice(study: Study, label: str, best: TrialResult) -> str:
     trial, base_time = study.trial(label, best), duration(study.base.result.time_ns)
-    if (trial.won_back or 0) >= 1:
+    if trial.won_back is None:
+        gain = f"where the base takes {base_time}"
+    elif trial.won_back >= 1:
         gain = f"which is at least as fast as the base's {base_time}"
     else:
         gain = f"which wins back {percent(trial.won_back)} of the loss"

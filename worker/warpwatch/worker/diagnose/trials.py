@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from warpwatch.analysis.compare.causes.find import failure
 from warpwatch.analysis.compare.causes.ranking import slows_down
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.verdicts import judge
-from warpwatch.analysis.findings.profile import profiled_ns
 from warpwatch.schema.answers.comparison import Pair
 from warpwatch.schema.answers.diagnosis import Trial
 from warpwatch.schema.errors import WarpwatchError
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 UNCHANGED: Variant = {"autotune": {}, "options": {}}
 # An experiment that wins back this share of the lost time has found the cause. One below CLEARS has not.
 EXPLAINS, CLEARS = 2 / 3, 0.2
+TOO_SMALL = "the slowdown is too small to tell that from the noise of single runs"
+
+Launch = TypeVar("Launch")
 
 
 @dataclass(frozen=True)
@@ -41,18 +44,9 @@ class TrialResult:
     result: Result
     capture: Capture | None
 
-    def kernel(self, name: str | None) -> Kernel | None:
-        """Of the grids that a kernel is launched on, the one that takes longest stands for it."""
-        own = [each for each in self.result.kernels if each.name == name and each.binary_hash]
-        return max(own, key=lambda each: profiled_ns(each) or 0, default=None)
-
-    def captured(self, name: str | None) -> CapturedKernel | None:
-        compiled = [each for each in self.result.kernels if each.binary_hash and each.name == name]
-        captured = [
-            each for each in (self.capture["kernels"] if self.capture else ()) if each["name"] == name
-        ]
-        studied = self.kernel(name)
-        return next((one for one, other in zip(captured, compiled, strict=False) if other is studied), None)
+    def launched(self, name: str | None) -> list[Kernel]:
+        """Returns a Triton kernel once for each binary and grid that it was launched with."""
+        return [each for each in self.result.kernels if each.name == name and each.binary_hash]
 
     @property
     def ptxas(self) -> tuple[str, str] | None:
@@ -127,17 +121,42 @@ def _read_capture(file: Path) -> Capture | None:
 
 @dataclass(frozen=True)
 class Study:
-    """A case that got slower, as both sides ran it. ``kernel`` names the Triton kernel that changed most."""
+    """A case that got slower, as both sides ran it.
+
+    ``kernel`` names the head's Triton kernel that changed most, and ``base_kernel`` the one that it replaced.
+    ``place`` says which of its binaries and grids is meant.
+    """
 
     pair: Pair
     base: TrialResult
     head: TrialResult
-    kernel: str | None
     open_progress: ProgressFactory
+    kernel: str | None = None
+    base_kernel: str | None = None
+    place: int = 0
 
     @property
     def is_timed(self) -> bool:
         return bool(self.base.result.time_ns and self.head.result.time_ns)
+
+    @property
+    def noise(self) -> float:
+        """The share of the lost time by which one trial can differ from another by chance."""
+        pair = self.head.against(self.base)
+        if not pair.ratio or not pair.interval or pair.ratio <= 1:
+            return math.inf
+        return math.log(pair.interval[1] / pair.ratio) / math.log(pair.ratio)
+
+    def kernel_of(self, seen: TrialResult) -> Kernel | None:
+        return self._at_place(seen.launched(self.kernel) or seen.launched(self.base_kernel))
+
+    def captured_of(self, seen: TrialResult) -> CapturedKernel | None:
+        if not (kernel := self.kernel_of(seen)) or not seen.capture:
+            return None
+        return self._at_place([each for each in seen.capture["kernels"] if each["name"] == kernel.name])
+
+    def _at_place(self, launches: list[Launch]) -> Launch | None:
+        return launches[min(self.place, len(launches) - 1)] if launches else None
 
     def observe(
         self, prepared: Prepared, title: str, variant: Variant, ptxas: str | None = None
@@ -154,7 +173,7 @@ class Study:
         )
 
     def trial(self, label: str, seen: TrialResult) -> Trial:
-        result, kernel = seen.result, seen.kernel(self.kernel)
+        result, kernel = seen.result, self.kernel_of(seen)
         return Trial(
             label=label,
             status=result.status,

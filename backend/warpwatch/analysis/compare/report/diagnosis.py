@@ -16,7 +16,8 @@ def case_title(case: CaseDiagnosis) -> str:
     pair = case.pair
     name = f"{phrases.case_words(pair)}, {pair.provider}"
     if not pair.ratio:
-        return f"{name}: {phrases.verdict_label(pair)}"
+        # A result that was only compiled is diagnosed for its instructions too, which its verdict ignores.
+        return f"{name}: {'more instructions' if pair.verdict == 'same' else phrases.verdict_label(pair)}"
     times = f"{phrases.figure(pair.base)} {formatting.ARROW} {phrases.figure(pair.head)}"
     return f"{name}: {times} ({formatting.change(pair.ratio)}, {phrases.verdict_label(pair)})"
 
