@@ -30,7 +30,9 @@ class DiagnosisState(NamedTuple):
 
 def sides_key(base: RunSummary | Side, head: RunSummary | Side) -> str:
     """An upgrade has the same key at every commit, so that it is diagnosed once and not on each merge."""
-    commits = [base.commit, head.commit] if base.commit != head.commit else None
+    # What was found with uncommitted changes says nothing about the commit, nor about its alert.
+    old, new = (f"{side.commit}+" if side.dirty else side.commit for side in (base, head))
+    commits = [old, new] if old != new else None
     upgrades = upgrades_between(base.software, head.software)
     upgrades.pop("warpwatch", None)
     environments = None if commits or upgrades else [base.environment, head.environment]

@@ -160,3 +160,10 @@ def test_a_token_of_another_project_can_neither_ask_for_one_nor_store_or_read_on
             http.get("/api/v1/diagnoses").json()["items"],
             "Generated" in http.get("/diagnoses").text,
         ) == ([], False)
+
+
+def test_a_diagnosis_of_uncommitted_changes_is_not_shown_as_that_of_the_commit(client, upgrade):
+    found = diagnosis_of(*upgrade)
+    found.head.dirty = True
+    client.upload_diagnosis(found)
+    assert "Generated" not in page(client, "/releases?project=kernels")
