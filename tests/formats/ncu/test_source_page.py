@@ -58,3 +58,8 @@ def test_a_page_that_a_spreadsheet_saved_has_the_same_counters(read, run, separa
         [(e.line, e.counters) for e in each.results[0].kernels[0].source] for each in (run, again)
     )
     assert after == before
+
+
+def test_a_line_of_source_may_hold_unicodes_line_separator(read):
+    (run,) = read.text(PAGE.replace("near = tl.load", "near\u2028= tl.load"))
+    assert run.results[0].kernels[0].source[2].text.startswith("near\u2028= tl.load")

@@ -107,7 +107,8 @@ def _rows(page: str) -> Iterator[tuple[int, list[str]]]:
 
     A page that a spreadsheet has saved is, and all of its rows are as wide as the widest.
     """
-    lines = page.splitlines()
+    # A line of source may hold a form feed, at which splitlines would end it.
+    lines = re.split(r"\r*\n|\r", page)
     header = next((line for line in lines if _EXECUTED in line and "Address" in line), "")
     is_as_written, separator = f'","{_EXECUTED}","' in header, separator_of(header)
     for number, line in enumerate(lines, 1):
