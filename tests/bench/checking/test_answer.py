@@ -37,7 +37,7 @@ def test_nan_and_infinities_are_right_where_the_reference_has_them():
     ("got", "right"), [(NAN, 1.0), (1.0, NAN), (INF, 1.0), (1.0, INF), (-INF, INF), (NAN, INF), (INF, NAN)]
 )
 def test_anywhere_else_they_are_wrong_at_any_tolerance(got, right):
-    with pytest.raises(Wrong, match=rf"at \[1\], is {got} where the reference has {right}"):
+    with pytest.raises(Wrong, match=rf"at \[1\], is {got:g} where the reference has {right:g}"):
         error([1.0, got], [1.0, right], tolerance=1e18)
 
 
@@ -98,6 +98,19 @@ def test_a_reference_in_float64_does_not_excuse_integers_that_were_added_in_floa
         Answer(Inputs(case)).compare([(x.float() + 2).int()])
 
 
+@pytest.mark.parametrize(
+    ("got", "right", "words"),
+    [
+        (-14.172563, -9.448375, "-14.2 where the reference has -9.45"),
+        (0.12348, 0.12342, "0.1235 where the reference has 0.1234"),
+        (1 + 2**-23, 1.0, "1.0000001 where the reference has 1"),
+    ],
+)
+def test_a_message_has_only_the_digits_that_tell_the_values_apart(got, right, words):
+    with pytest.raises(Wrong, match=f"is {words}$"):
+        error([got], [right], tolerance=1e-9)
+
+
 def test_shapes_are_never_broadcast():
     with pytest.raises(Wrong, match=r"shape \(4, 1\), and the reference \(4,\)"):
         error(torch.ones(4, 1), torch.ones(4))
@@ -107,7 +120,7 @@ def test_scalars_empty_tensors_and_other_layouts_are_compared_by_value():
     matrix = torch.arange(6.0).reshape(2, 3)
     got = [torch.tensor(2.0), torch.empty(0, 3), matrix.T.contiguous().T, matrix.to_sparse()]
     assert compare(got, [torch.tensor(2.0), torch.empty(0, 3), matrix, matrix], None) == 0
-    with pytest.raises(Wrong, match=r"is 3\.0 where the reference has 2\.0"):
+    with pytest.raises(Wrong, match="is 3 where the reference has 2"):
         error(3.0, 2.0)
 
 
@@ -123,7 +136,7 @@ def test_the_worst_value_is_found_in_whichever_piece_it_lies(monkeypatch):
     monkeypatch.setattr(errors, "PIECE", 5)
     got = torch.ones(4, 4)
     got[0, 1], got[2, 3], got[3, 3] = 2, 9, 3
-    with pytest.raises(Wrong, match=r"3 of 16 values .* at \[2, 3\], is 9\.0"):
+    with pytest.raises(Wrong, match=r"3 of 16 values .* at \[2, 3\], is 9 where"):
         error(got, torch.ones(4, 4))
 
 

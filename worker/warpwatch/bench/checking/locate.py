@@ -46,14 +46,24 @@ def locate(got: torch.Tensor, expected: Expected, limit: float) -> ErrorLocation
             corners += [[int(axis.min()) for axis in axes], [int(axis.max()) for axis in axes]]
         start += len(errors)
     spans = [range(min(axis), max(axis) + 1) for axis in zip(*corners, strict=True)]
-    found, wanted = (each.detach().to_dense().reshape(-1)[worst_at].item() for each in (got, expected.values))
+    values = (each.detach().to_dense().reshape(-1)[worst_at].item() for each in (got, expected.values))
+    found, wanted = _told_apart(*values)
     multiples = (cells / limit).nan_to_num(0).clamp_max(MAP_CEILING).view(height, width).tolist()
     return ErrorLocation(
         count,
-        f"at {_unravel(worst_at, shape)}, is {found!r} where the reference has {wanted!r}",
+        f"at {_unravel(worst_at, shape)}, is {found} where the reference has {wanted}",
         _pattern(count, spans[0], spans[1:], shape) if count else None,
         {"shape": list(got.shape), "cells": [[float(f"{each:.2g}") for each in row] for row in multiples]},
     )
+
+
+def _told_apart(*values: complex) -> list[str]:
+    """Prints floats with three digits, or with as many more as it takes to show that they differ."""
+    for digits in range(3, 18):
+        texts = [str(each) if isinstance(each, int) else f"{each:.{digits}g}" for each in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
 
 
 def _unravel(place: Any, shape: Sequence[int]) -> list[Any]:
