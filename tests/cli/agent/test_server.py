@@ -16,6 +16,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from warpwatch.analysis.compare.comparison import compare_runs
+from warpwatch.cli.agent.answers import comparison_lines
 from warpwatch.cli.commands.serve import serving
 from warpwatch.cli.support.wiring import configured_client, open_database
 from warpwatch.schema.answers.diagnosis import CaseDiagnosis, Diagnosis, Experiment
@@ -28,6 +30,7 @@ pytestmark = pytest.mark.slow
 
 STAND_IN = Path(__file__).parents[2] / "support" / "stand_in.py"
 READERS = {"status", "history", "compare", "explain", "diagnosis"}
+CONFIG = '[environments.default]\npython = "./python"\n'
 BENCH = "from warpwatch.bench import Case\nCase(reference=exact)\n"
 
 
@@ -81,7 +84,7 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
 
     folder = workspace.folder
     workspace.write("python", f'#!/bin/sh\nexec "{sys.executable}" -IS "{STAND_IN}" "$@"\n').chmod(0o755)
-    workspace.write("warpwatch.toml", '[environments.default]\npython = "./python"\n')
+    workspace.write("warpwatch.toml", CONFIG)
     workspace.write("bench.py", BENCH)
     edit()
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
@@ -110,6 +113,7 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
             client, "explain", benchmark="add", project="kernels"
         )
         assert "the benchmarks are: add" in await ask(client, "history", benchmark="other")
+        assert "are: n=1024 triton" in await ask(client, "history", benchmark="add", case="N=1024")
         assert (await ask(client, "diagnosis")).startswith("NO DIAGNOSIS")
         store_diagnosis(generate)
         diagnosis = await ask(client, "diagnosis", alert=1)
@@ -136,6 +140,13 @@ def test_over_stdio_it_reads_and_measures_and_calls_no_wrong_kernel_fast(workspa
         assert "faster" not in unchecked + loosened
         alone = await ask(client, "measure", paths=["bench.py"], against="")
         assert alone.startswith("RIGHT: 1 of 1 result matched a reference, on Generated GPU.")
+        workspace.write("warpwatch.toml", f'{CONFIG}[projects.new]\nsuite = "bench.py"\n')
+        assert await ask(client, "measure", against="") == alone
+        workspace.write(
+            "kernels.json", json.dumps({"file": {"status": "error", "message": "SyntaxError: no"}})
+        )
+        assert (await ask(client, "measure")).startswith("FAILED: 1 of 1 result failed.")
+        assert (await ask(client, "measure", base="main")).endswith("project, and not 'base'")
         assert "is not in the working tree" in await ask(client, "measure", paths=[sys.executable])
         assert "names no commit" in await ask(client, "measure", paths=["bench.py"], against="--output=x")
 
@@ -182,3 +193,19 @@ def test_it_does_not_open_the_local_database_to_a_port(warpwatch, monkeypatch):
     monkeypatch.setattr("warpwatch.cli.commands.mcp.conceal", lambda config: None)
     status, _, errors = warpwatch("mcp", "--port", "1")
     assert (status, "--port needs WARPWATCH_URL" in errors) == (2, True)
+
+
+def test_a_gain_on_the_cpu_does_not_make_a_compiled_kernel_faster(generate):
+    compiled = generate.result(status="compiled", samples_ns=[], kernels=[kernel()])
+    base, head = (
+        [generate.run(compiled, generate.result(provider="torch", time_ns=each))] for each in (9e4, 1e4)
+    )
+    assert comparison_lines(compare_runs(base, head))[0].startswith("NOT TIMED")
+
+
+def test_a_provider_that_is_wrong_in_one_case_is_faster_in_none(generate):
+    odd, wrong = {"params": {"n": 1000}}, {"status": "wrong", "message": "it is off", "samples_ns": []}
+    base = generate.run(generate.result(time_ns=9e4), generate.result(**odd))
+    head = generate.run(generate.result(time_ns=1e4), generate.result(**odd, **wrong))
+    answer = "\n".join(comparison_lines(compare_runs([base], [head])))
+    assert (answer[:5], "not shown to be right" in answer, "faster" in answer) == ("WRONG", True, False)

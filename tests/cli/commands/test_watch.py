@@ -95,9 +95,13 @@ def test_each_save_is_judged_and_the_best_is_written(workspace, program, tmp_pat
 def test_a_scratch_file_outside_git_is_really_checked_after_a_syntax_error(workspace):
     source = workspace.suite("scratch.py", negate="ours=lambda x: +x").read_text()
     workspace.write("scratch.py", source.replace("+x", "x+"))
+    (workspace.folder / "later").mkdir()
     with watching(workspace, "scratch.py") as (_, save):
         assert "error at scratch.py:8: scratch, all: SyntaxError" in save()
-        assert "wrong: negate, ours: " in save("scratch.py", source)
+        assert "No module named 'later.part'" in save("scratch.py", f"import later.part\n{source}")
+        # No folder that is watched shows this file's arrival.
+        workspace.write("later/part.py", "")
+        assert "wrong: negate, ours: " in save()
 
 
 @pytest.mark.parametrize(

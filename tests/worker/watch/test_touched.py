@@ -2,6 +2,8 @@
 
 import pytest
 
+from warpwatch.cli.commands.watch import _write_source
+from warpwatch.worker.watch.attempts import SavedAttempt
 from warpwatch.worker.watch.sources import read_sources
 from warpwatch.worker.watch.touched import touched_by
 
@@ -68,3 +70,23 @@ def test_what_an_edit_touches(tmp_path, file, old, new, files, benchmarks):
     (tmp_path / file).write_text(FILES.get(file, "").replace(old, new))
     touched = touched_by(before, read_sources([tmp_path], None, tmp_path, tmp_path / "home"))
     assert (touched.files, touched.benchmarks) == (files, benchmarks)
+
+
+def test_a_library_that_is_imported_from_elsewhere_is_watched_and_written_out(tmp_path, monkeypatch):
+    files = {
+        "scratch/bench.py": "import json, pytest, far_library.kernels as k\n",
+        "checkout/far_library/__init__.py": "",
+        "checkout/far_library/kernels.py": "from far_tables import BLOCK\n",
+        "current/far_tables.py": "BLOCK = 1\n",
+    }
+    for name, text in {**files, "checkout/far_library/unused.py": "", "best/notes.txt": "mine"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "checkout")
+    root = tmp_path / "scratch"
+    before = read_sources([root / "bench.py"], None, root, tmp_path / "home", [tmp_path / "current"])
+    (tmp_path / "current/far_tables.py").write_text("BLOCK = 16\n")
+    assert before.were_saved()
+    folder = _write_source(SavedAttempt(1, before, []), tmp_path / "best")
+    assert {str(each.relative_to(folder)): each.read_text() for each in folder.rglob("*.py")} == files
+    assert folder.parent == tmp_path / "best"

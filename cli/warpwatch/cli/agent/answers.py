@@ -43,8 +43,14 @@ def comparison_lines(comparison: Comparison, caveat: str | None = None) -> list[
     notable = [pair for pair in comparison.items if phrases.is_notable(pair)]
     lead = f"{_verdict(comparison, caveat)}{place_of(notable)}: {_headline(comparison, caveat)}"
     lines = [lead]
+    wrong = {
+        (each.benchmark, each.provider)
+        for each in comparison.items
+        if each.head and each.head.status == "wrong"
+    }
     for pair in notable[: short.MOST_LINES]:
-        lines += [_pair_line(pair, caveat), *(f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES))]
+        lines.append(_pair_line(pair, bool(caveat) or (pair.benchmark, pair.provider) in wrong))
+        lines += [f"  {each}" for each in phrases.cause_words(pair, MOST_CAUSES)]
     if len(notable) > short.MOST_LINES:
         lines.append(f"and {len(notable) - short.MOST_LINES:,} more")
     if quiet := [pair for pair in comparison.items if not phrases.is_notable(pair)]:
@@ -75,16 +81,17 @@ def _sides_line(base: Side, head: Side) -> str:
     return f"Base: {phrases.side_words(base, head)}. Head: {phrases.side_words(head, base)}."
 
 
-def _is_unchecked(pair: Pair) -> bool:
-    return bool(pair.head and "unchecked" in pair.head.flags)
-
-
 def _is_unproven(comparison: Comparison, caveat: str | None) -> bool:
-    return bool(caveat) or any(pair.verdict == "faster" and _is_unchecked(pair) for pair in comparison.items)
+    return bool(caveat) or any(map(short.is_unchecked_gain, comparison.items))
 
 
 def _verdict(comparison: Comparison, caveat: str | None) -> str:
     statuses = {pair.head.status for pair in comparison.items if pair.head}
+    # The CPU's times that stand beside a kernel that was only compiled say nothing about that kernel.
+    compiled = {
+        phrases.case_words(pair) for pair in comparison.items if pair.head and pair.head.status == "compiled"
+    }
+    gains = {phrases.case_words(pair) for pair in comparison.items if pair.verdict == "faster"}
     ranked = {
         "WRONG": "wrong" in statuses,
         "FAILED": bool(statuses & set(FAILURES)),
@@ -93,7 +100,7 @@ def _verdict(comparison: Comparison, caveat: str | None) -> str:
         "UNCHECKED": _is_unproven(comparison, caveat),
         "NO ANSWER": comparison.inconclusive,
         "INCOMPLETE": "missing" in comparison.counts,
-        "FASTER": "faster" in comparison.counts,
+        "FASTER": bool(gains - compiled),
         "FIXED": "fixed" in comparison.counts,
         "NOT TIMED": "compiled" in statuses,
     }
@@ -102,7 +109,7 @@ def _verdict(comparison: Comparison, caveat: str | None) -> str:
 
 def _headline(comparison: Comparison, caveat: str | None) -> str:
     if _is_unproven(comparison, caveat) and not comparison.regressed:
-        return caveat or "What took less time was not compared with a reference, so it may be wrong."
+        return caveat or short.UNCHECKED_GAIN
     return f"{phrases.headline(comparison)}."
 
 
@@ -112,10 +119,8 @@ def place_of(ranked: Sequence[Pair | Change]) -> str:
     return f" at {place}" if (place := next(filter(None, places), None)) else ""
 
 
-def _pair_line(pair: Pair, caveat: str | None) -> str:
-    change = short.change_words(pair)
-    if pair.verdict == "faster" and (caveat or _is_unchecked(pair)):
-        change = change.replace("faster", "not shown to be right", 1)
+def _pair_line(pair: Pair, is_in_doubt: bool) -> str:
+    change = short.change_words(pair, is_in_doubt)
     figures = f"{phrases.figure(pair.base)} {formatting.ARROW} {phrases.figure(pair.head)}"
     return f"{short.subject(pair)}: {change}; {figures}{short.cautions(pair.head.flags if pair.head else [])}"
 
@@ -130,7 +135,7 @@ def run_lines(run: Run, positions: Sequence[int]) -> list[str]:
         result = run.results[position]
         reason = reason_for(result, run.ceilings, [each for each in explanations if each.result == position])
         figure = short.result_figure(result) + short.cautions(result.flags)
-        entries.append(f"{short.subject(result)}: {figure}. {reason}")
+        entries.append(f"{short.subject(result)}: {figure}. {result.message or reason}")
     findings = short.finding_lines(explanations)
     unchecked = sum("unchecked" in each.flags for each in results)
     checked = sum(each.status in ("ok", "compiled") and each.max_error is not None for each in results)

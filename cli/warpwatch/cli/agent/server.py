@@ -43,6 +43,17 @@ class _SameToken:
         return AccessToken(token=token, client_id="agent", scopes=[]) if is_same else None
 
 
+class _StrictServer(MCPServer):
+    """The SDK ignores an unknown argument, so a misspelt one would get the answer to another question."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := arguments.keys() - known.keys()):
+                raise ToolError(short_line(f"{name} takes {', '.join(known)}, and not {min(unknown)!r}"))
+        return await super().call_tool(name, arguments, context)
+
+
 def serve_stdio(stored: StoredTools, tree: WorkingTree) -> None:
     server = _server(stored)
     server.add_tool(_with_clear_errors(tree.measure), annotations=_RUNS_CODE, structured_output=False)
@@ -59,7 +70,7 @@ def serve_http(stored: StoredTools, port: int) -> None:
 
 
 def _server(stored: StoredTools, **options: Any) -> MCPServer:
-    server = MCPServer(
+    server = _StrictServer(
         "warpwatch", instructions=INSTRUCTIONS, version=version("warpwatch"), log_level="WARNING", **options
     )
     for tool in (stored.status, stored.history, stored.compare, stored.explain, stored.diagnosis):

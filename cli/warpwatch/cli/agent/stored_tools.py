@@ -1,5 +1,6 @@
 """The tools that read what a server or the local database has stored. Their docstrings go to the agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -13,11 +14,11 @@ from warpwatch.cli.support.run_source import stored_name
 from warpwatch.cli.support.wiring import connect
 from warpwatch.schema.alerts import RETRACTED, WORSE, Change
 from warpwatch.schema.answers.comparison import Question
-from warpwatch.schema.api import Point
+from warpwatch.schema.api import Point, Series
 from warpwatch.schema.config.file import Config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
-from warpwatch.schema.run import Run
+from warpwatch.schema.run import Result, Run
 from warpwatch.schema.values import Name, params_label
 from warpwatch.units import formatting
 
@@ -57,9 +58,8 @@ class StoredTools:
         with connect(self.settings, self.config) as client:
             found = [each for each in client.series(project, benchmark, provider) if each.successor is None]
             if not (found := [each for each in found if _has_params(params_label(each.params), case)]):
-                known = short.at_most(sorted({each.benchmark for each in client.series(project)}))
                 raise WarpwatchError(
-                    f"no stored series matches; the benchmarks are: {', '.join(known) or 'none'}"
+                    f"no stored series matches; {_choices(client.series(project), benchmark)}"
                 )
             ids = {each.id for each in found}
             changes = [
@@ -133,8 +133,9 @@ class StoredTools:
                 if points:
                     document = client.run(max(points, key=lambda each: each.started_at).run_id)
         if not (positions := matching(document)):
-            known = short.at_most(sorted({each.benchmark for each in document.results}))
-            raise WarpwatchError(f"no result of run {run_id} matches; its benchmarks are: {', '.join(known)}")
+            raise WarpwatchError(
+                f"no result of run {run_id} matches; {_choices(document.results, benchmark)}"
+            )
         commit = f", commit {document.commit.sha[:7]}" if document.commit else ""
         source = f"This is run {document.id} of {document.project}{commit}{short.cautions(document.labels)}."
         return answers.as_text([*answers.run_lines(document, positions), source])
@@ -156,6 +157,16 @@ class StoredTools:
 
 def _has_params(label: str, wanted: str | None) -> bool:
     return set((wanted or "").split()) <= set(label.split())
+
+
+def _choices(known: Iterable[Series | Result], benchmark: str | None) -> str:
+    """Lists the benchmarks if the name is at fault, and otherwise the cases and providers."""
+    everything = list(known)
+    if own := [each for each in everything if benchmark in (None, each.benchmark)]:
+        cases = dict.fromkeys(f"{params_label(each.params)} {each.provider}".strip() for each in own)
+        return f"the cases and providers are: {', '.join(short.at_most(list(cases)))}"
+    names = sorted({each.benchmark for each in everything})
+    return f"the benchmarks are: {', '.join(short.at_most(names)) or 'none'}"
 
 
 def _history_lead(changes: list[Change], series: int) -> str:

@@ -17,7 +17,7 @@ from warpwatch.analysis.findings.explain import explain
 from warpwatch.cli.agent import answers
 from warpwatch.cli.output import short_report as short
 from warpwatch.cli.support.run_target import find_run_target
-from warpwatch.schema.config.file import Config
+from warpwatch.schema.config.file import Project, load_config
 from warpwatch.schema.config.settings import Settings
 from warpwatch.schema.errors import WarpwatchError
 from warpwatch.schema.run import FAILURES, Selection
@@ -41,7 +41,6 @@ class _ClientProgress:
 @dataclass(frozen=True)
 class WorkingTree:
     settings: Settings
-    config: Config
     # What a measurement starts from: its device, target and timeout.
     defaults: Request
 
@@ -71,7 +70,9 @@ class WorkingTree:
                 anyio.from_thread.run(context.report_progress, next(steps), None, short.short_line(message))
 
         def work() -> list[str]:
-            target = find_run_target(self.config, project, [_inside_the_tree(each) for each in paths or []])
+            # The agent may have written or edited the configuration since the server started.
+            config = load_config(self.settings.config)
+            target = find_run_target(config, project, [_inside_the_tree(each) for each in paths or []])
             if not target.request.paths:
                 raise WarpwatchError("name the benchmark files in `paths`, or set the project's `suite`")
             request = replace(
@@ -84,13 +85,26 @@ class WorkingTree:
                 timeout_s=self.defaults.timeout_s,
                 selection=Selection(expression=select, quick=quick),
             )
-            preparer = Preparer(self.config, self.settings.home, stop, say)
+            preparer = Preparer(config, self.settings.home, stop, say)
             environment, progress = (target.environments or ["default"])[0], _ClientProgress(say)
-            if not against or (against == "HEAD" and not request.commit):
-                run = measure_completely(preparer.prepare(request, environment), progress)
-                return answers.run_lines(run, range(len(run.results)))
-            gate = Gate(against, environment, preparer, lambda _: nullcontext(progress), False, None, None)
-            return _judged(gate, request)
+            notes = []
+            if against and (against != "HEAD" or request.commit):
+                gate = Gate(
+                    against, environment, preparer, lambda _: nullcontext(progress), False, None, None
+                )
+                try:
+                    return _judged(gate, request)
+                except WarpwatchError as error:
+                    # After a syntax error or a renaming, no case pairs up. The tree still has a verdict.
+                    # Only the gate builds, so without it a project's binaries could be stale.
+                    checkout = Checkout.around(Path.cwd())
+                    is_built = config.projects.get(request.project, Project()).build
+                    if stop.is_set() or is_built or not (checkout and checkout.resolve(against)):
+                        raise
+                    notes.append(f"Nothing was compared with {against}: {error}")
+            run = measure_completely(preparer.prepare(request, environment), progress)
+            lead, *rest = answers.run_lines(run, range(len(run.results)))
+            return [lead, *notes, *rest]
 
         try:
             return answers.as_text(await anyio.to_thread.run_sync(work, abandon_on_cancel=True))

@@ -35,7 +35,7 @@ def mcp(
     stored = StoredTools(settings, config)
     if port is None:
         defaults = Request("", device=device, target=target, timeout_s=timeout)
-        serve_stdio(stored, WorkingTree(settings, config, defaults))
+        serve_stdio(stored, WorkingTree(settings, defaults))
     elif settings.url:
         serve_http(stored, port)
     else:

@@ -1,5 +1,7 @@
 """`warpwatch watch`: measures benchmarks again each time that their source is saved."""
 
+import os
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -82,7 +84,7 @@ def watch(
         # The source is written first, since nothing can be printed to a terminal that was closed.
         winner = log.best()
         if best and winner:
-            _write_source(winner, best)
+            best = _write_source(winner, best)
         if log.attempts:
             print_attempts(log)
     if best and not winner:
@@ -103,9 +105,19 @@ def _require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise WarpwatchError(f"--best {folder} must be a new or an empty folder")
     folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise WarpwatchError(f"--best {folder} cannot be written to")
 
 
-def _write_source(attempt: "SavedAttempt", folder: Path) -> None:
-    for name, content in attempt.sources.contents.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+def _write_source(attempt: "SavedAttempt", folder: Path) -> Path:
+    """Returns the folder that it wrote to, which is a new one inside if files have arrived meanwhile."""
+    if any(folder.glob("*")):
+        folder = Path(tempfile.mkdtemp(prefix=f"attempt-{attempt.number}-", dir=folder))
+    root = attempt.sources.root
+    files = {os.path.normpath(root / name): content for name, content in attempt.sources.contents.items()}
+    # A library may lie outside the root.
+    top = os.path.commonpath([root, *files])
+    for file, content in files.items():
+        (copy := folder / Path(file).relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content)
+    return folder

@@ -15,6 +15,7 @@ from warpwatch.units import formatting
 
 MOST_LINES = 8
 LONGEST_LINE = 600
+UNCHECKED_GAIN = "What took less time was not compared with a reference, so it may be wrong."
 _FRAME = "\n  at "
 _SYNTAX_ERROR = re.compile(r"(?:Syntax|Indentation|Tab)Error: .*\((.+), line (\d+)\)")
 
@@ -46,12 +47,12 @@ def failure_place(result: Result) -> str | None:
     return frames[-1].partition(": ")[0] if frames else None
 
 
-def failure_lines(results: Iterable[Result]) -> list[str]:
+def failure_lines(results: Iterable[Result], statuses: Sequence[str] = FAILURES) -> list[str]:
     """Gives one line to each provider that failed in one way, the wrong ones first."""
     groups: dict[tuple[int, str, str], list[Result]] = defaultdict(list)
     for result in results:
-        if result.status in FAILURES:
-            groups[FAILURES.index(result.status), result.benchmark, result.provider].append(result)
+        if result.status in statuses:
+            groups[statuses.index(result.status), result.benchmark, result.provider].append(result)
     lines = []
     for _, (first, *others) in sorted(groups.items(), key=lambda group: group[0][0]):
         where = f" at {place}" if (place := failure_place(first)) else ""
@@ -77,10 +78,19 @@ def cautions(flags: Sequence[str]) -> str:
     return f" ({', '.join(flags)})" if flags else ""
 
 
-def change_words(pair: Pair) -> str:
-    """Gives the verdict with its size, as in "slower, +5.0% (+4.1% to +5.9%)"."""
+def is_unchecked_gain(pair: Pair) -> bool:
+    return pair.verdict == "faster" and bool(pair.head and "unchecked" in pair.head.flags)
+
+
+def change_words(pair: Pair, is_in_doubt: bool = False) -> str:
+    """Gives the verdict with its size, as in "slower, +5.0% (+4.1% to +5.9%)".
+
+    Less time is called faster only if a reference checked the result. The caller may know another reason for
+    doubt, such as an edited task, or that the provider is wrong in another case.
+    """
     size = f", {formatting.change(pair.ratio)} ({phrases.interval_words(pair)})" if pair.ratio else ""
-    return phrases.verdict_label(pair) + size
+    is_unproven = is_unchecked_gain(pair) or (is_in_doubt and pair.verdict == "faster")
+    return ("not shown to be right" if is_unproven else phrases.verdict_label(pair)) + size
 
 
 def first_cause(pair: Pair) -> str | None:

@@ -16,6 +16,7 @@ from warpwatch.worker.ab.worktrees import short_list
 from warpwatch.worker.watch.attempts import AttemptLog, Judged, SavedAttempt
 
 WAITING = "Waiting for a save."
+OTHER_TASK = "The inputs, the reference or the tolerance of a case differ from those of {}."
 
 
 class TerminalWatchReport:
@@ -41,12 +42,21 @@ class TerminalWatchReport:
         # A failure that this edit did not touch is still a failure of this attempt.
         for line in short.failure_lines(attempt.results.values()):
             self._print(line, "bold red", 2)
+        for line in short.failure_lines((each.result for each in judged), ["skipped"]):
+            self._print(line, "dim", 2)
         passed = [each for each in judged if each.result.status in ("ok", "compiled")]
         shown = passed if len(passed) <= short.MOST_LINES else list(filter(_is_notable, passed))
+        wrong = {
+            (each.benchmark, each.provider) for each in attempt.results.values() if each.status == "wrong"
+        }
         for each in shown:
-            self._print_judged(each)
+            self._print_judged(each, (each.result.benchmark, each.result.provider) in wrong)
         if len(passed) > len(shown):
             self._print(f"{len(passed) - len(shown):,} more results show no change.", "dim", 2)
+        if any(each.last and each.last.is_other_task for each in judged):
+            self._print(OTHER_TASK.format("the last save"), "yellow", 2)
+        if any(each.base and each.base.is_other_task for each in judged):
+            self._print(OTHER_TASK.format(self._ref), "yellow", 2)
         self._print_new_notes(run)
         self.say(WAITING)
 
@@ -59,15 +69,20 @@ class TerminalWatchReport:
         self._out.print()
         self._print(f"Attempt {attempt.number}: {_edit_words(attempt)}", "bold")
 
-    def _print_judged(self, judged: Judged) -> None:
+    def _print_judged(self, judged: Judged, is_wrong_elsewhere: bool) -> None:
         result, last, base = judged
-        parts = [f"{short.subject(result)}: {short.result_figure(result)}{short.cautions(result.flags)}"]
-        parts += [short.change_words(last)] if last else []
-        parts += [f"against {self._ref}: {short.change_words(base)}"] if base else []
-        verdict = next((pair.verdict for pair in (last, base) if pair), None)
-        self._print("; ".join(parts), "red" if verdict in REGRESSIONS else "green" * (verdict == "faster"), 2)
-        for pair, lead in ((last, ""), (base, f"against {self._ref}: ")):
-            if pair and phrases.is_notable(pair) and (cause := short.first_cause(pair)):
+        figure = f"{short.subject(result)}: {short.result_figure(result)}{short.cautions(result.flags)}"
+        sides = {lead: each for lead, each in (("", last), (f"against {self._ref}: ", base)) if each}
+        words = [
+            short.change_words(each.pair, each.is_other_task or is_wrong_elsewhere) for each in sides.values()
+        ]
+        is_worse = (first := last or base) and first.pair.verdict in REGRESSIONS
+        style = "red" if is_worse else "green" * any(each.startswith("faster") for each in words[:1])
+        self._print(
+            "; ".join([figure, *(lead + each for lead, each in zip(sides, words, strict=True))]), style, 2
+        )
+        for lead, (pair, _) in sides.items():
+            if phrases.is_notable(pair) and (cause := short.first_cause(pair)):
                 self._print(lead + cause, "dim", 6)
                 break
 
@@ -79,7 +94,9 @@ class TerminalWatchReport:
 
 
 def _is_notable(judged: Judged) -> bool:
-    return not judged.last or any(pair and phrases.is_notable(pair) for pair in (judged.last, judged.base))
+    return not judged.last or any(
+        each and phrases.is_notable(each.pair) for each in (judged.last, judged.base)
+    )
 
 
 def _edit_words(attempt: SavedAttempt) -> str:
@@ -94,6 +111,7 @@ def print_attempts(log: AttemptLog) -> None:
     for attempt in log.attempts:
         time_ns, failure = times.get(attempt.number), log.failure(attempt)
         remarks = ["best"] * (attempt is best) + ["unchecked"] * (not attempt.is_checked)
+        remarks += ["not comparable"] * bool(times and not time_ns)
         table.add_row(
             str(attempt.number),
             f"{attempt.saved_at.astimezone():%H:%M:%S}",

@@ -1,7 +1,7 @@
 """Keeps each saved version of the source with its results, compares them, and finds the best."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import geometric_mean
@@ -39,28 +39,50 @@ class SavedAttempt:
     def is_checked(self) -> bool:
         return not any("unchecked" in each.flags for each in self.results.values())
 
+    @property
+    def has_error(self) -> bool:
+        return bool(self.problem) or any(each.status == "error" for each in self.results.values())
+
+    def has_tasks_of(self, other: "SavedAttempt") -> bool:
+        return other.sources.tasks <= self.sources.tasks
+
+
+class Versus(NamedTuple):
+    pair: Pair
+    # Whether the inputs, the reference or the tolerance of a case were edited in between.
+    is_other_task: bool
+
 
 class Judged(NamedTuple):
     """A new result, against the last save in which it worked and against the base."""
 
     result: Result
-    last: Pair | None
-    base: Pair | None
+    last: Versus | None
+    base: Versus | None
 
 
 class AttemptLog:
     def __init__(self, thresholds: Thresholds | None) -> None:
         self.attempts: list[SavedAttempt] = []
-        self.base: dict[ResultKey, Result] = {}
         self._thresholds = thresholds
-        self._last_working: dict[ResultKey, Result] = {}
+        self._base: dict[ResultKey, SavedAttempt] = {}
+        self._last_working: dict[ResultKey, SavedAttempt] = {}
 
     @property
     def last_complete(self) -> SavedAttempt | None:
         return next((each for each in reversed(self.attempts) if not each.problem), None)
 
+    def set_base(self, sources: Sources, run: Run) -> None:
+        base = SavedAttempt(0, sources, [], results={key_of(each): each for each in run.results})
+        self._base = dict.fromkeys(base.results, base)
+
     def add(self, sources: Sources, problem: str | None = None) -> SavedAttempt:
-        changed = sources.changed_since(self.attempts[-1].sources) if self.attempts else []
+        earlier = self.attempts[-1].sources if self.attempts else sources
+        changed = sources.changed_since(earlier)
+        # The imports of a file with a syntax error are unknown, which is no edit of those files.
+        changed = [
+            name for name in changed if name in earlier.contents and name in sources.contents
+        ] or changed
         self.attempts.append(SavedAttempt(len(self.attempts) + 1, sources, changed, problem))
         return self.attempts[-1]
 
@@ -74,24 +96,27 @@ class AttemptLog:
             else {}
         )
         attempt = self.add(sources, problem)
-        last, base = self._pairs(self._last_working, run), self._pairs(self.base, run)
+        last, base = (self._versus(each, attempt, run) for each in (self._last_working, self._base))
         fresh = {key_of(each): each for each in run.results}
         names = {each.benchmark for each in run.results}
         attempt.results = {key: each for key, each in earlier.items() if each.benchmark not in names} | fresh
-        self._last_working |= {key: each for key, each in fresh.items() if each.status in ("ok", "compiled")}
+        self._last_working |= {key: attempt for key in fresh if fresh[key].status in ("ok", "compiled")}
         return [Judged(each, last.get(key), base.get(key)) for key, each in fresh.items()]
 
-    def _pairs(self, earlier: Mapping[ResultKey, Result], run: Run) -> dict[ResultKey, Pair]:
+    def _versus(
+        self, earlier: Mapping[ResultKey, SavedAttempt], attempt: SavedAttempt, run: Run
+    ) -> dict[ResultKey, Versus]:
         """Only results that passed are compared, so one that is wrong can never be called faster."""
         after = [
             each for each in run.results if each.status in ("ok", "compiled") and key_of(each) in earlier
         ]
         if not after:
             return {}
-        before = [earlier[key_of(each)] for each in after]
+        before = [earlier[key].results[key] for key in map(key_of, after)]
         base = run.model_copy(update={"id": uuid.uuid4(), "results": before})
         comparison = compare_runs([base], [run.model_copy(update={"results": after})], self._thresholds)
-        return {key_of(pair): pair for pair in comparison.items}
+        pairs = {key_of(pair): pair for pair in comparison.items}
+        return {key: Versus(pair, not attempt.has_tasks_of(earlier[key])) for key, pair in pairs.items()}
 
     def failure(self, attempt: SavedAttempt) -> str | None:
         """A result that never worked, such as a baseline that runs out of memory, counts only if wrong."""
@@ -100,18 +125,22 @@ class AttemptLog:
             for key, each in attempt.results.items()
             if each.status == "wrong" or key in self._last_working
         }
-        return attempt.problem or next((each for each in FAILURES if each in statuses), None)
+        return attempt.problem or next((each for each in (*FAILURES, "skipped") if each in statuses), None)
 
     def times_ns(self) -> dict[int, float]:
         """Gives each attempt that did not fail the geometric mean of the times that all of those have.
 
-        One that has no case in common with the later ones, as before a change of sizes, is left out.
+        The latest checked one sets the task. One that had another is left out, and so is one in which some
+        provider shares no case with the later ones, as before a change of sizes or before a kernel was added.
         """
         timed, common = {}, set[tuple[object, ...]]()
-        for attempt in (each for each in reversed(self.attempts) if not self.failure(each)):
+        latest = None
+        passed = (each for each in reversed(self.attempts) if not self.failure(each))
+        for attempt in sorted(passed, key=lambda each: not each.is_checked):
             times = _own_times(list(attempt.results.values()))
-            if shared := times.keys() & (common or times):
-                timed[attempt.number], common = times, shared
+            shared = times.keys() & (common or times)
+            if shared and _kernels(shared) >= _kernels(common) and attempt.has_tasks_of(latest or attempt):
+                timed[attempt.number], common, latest = times, shared, latest or attempt
         return {number: geometric_mean(timed[number][key] for key in common) for number in sorted(timed)}
 
     def best(self) -> SavedAttempt | None:
@@ -119,6 +148,10 @@ class AttemptLog:
         times = self.times_ns()
         timed = (each for each in self.attempts if each.number in times)
         return min(timed, key=lambda each: (not each.is_checked, times[each.number]), default=None)
+
+
+def _kernels(keys: Iterable[tuple[object, ...]]) -> set[tuple[object, object]]:
+    return {(benchmark, provider) for benchmark, _, provider, _ in keys}
 
 
 def _own_times(results: Sequence[Result]) -> dict[tuple[object, ...], float]:

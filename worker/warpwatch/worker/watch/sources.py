@@ -1,16 +1,28 @@
 """Finds the source files that some benchmarks depend on, and notices when one of them is saved."""
 
+import os
+import re
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
 from warpwatch.worker.ab.affected import ImportGraph, may_hold_benchmarks
+from warpwatch.worker.ab.edited_checks import _Source
 from warpwatch.worker.git import export
 from warpwatch.worker.git.checkout import Checkout
 
 # Such a file counts if the Python source names it, as a call of `torch.utils.cpp_extension.load` does.
 _NATIVE = (".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".ptx")
+_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
+# These are not the user's kernels, even if they are installed from a checkout.
+_LIBRARIES = {"torch", "triton", "warpwatch", "__main__", *sys.stdlib_module_names}
+_INSTALLED = {"site-packages", "dist-packages"}
 
 # What differs after a save, even if an editor replaces the file or keeps its time. None: it does not exist.
 Stamp = tuple[int, int, int] | None
@@ -18,7 +30,7 @@ Stamp = tuple[int, int, int] | None
 
 @dataclass(frozen=True)
 class Sources:
-    """The files at one moment. Names are relative to ``root``."""
+    """The files at one moment. Names are relative to ``root``, and may lead out of it."""
 
     root: Path
     # The files that each benchmark file depends on, itself among them.
@@ -26,6 +38,19 @@ class Sources:
     contents: dict[str, bytes]
     stamps: dict[Path, Stamp]
     folder_stamps: dict[Path, Stamp]
+
+    @cached_property
+    def tasks(self) -> Counter[frozenset[str]]:
+        """For each ``Case``, the code of its inputs, its reference and its tolerance."""
+        source = _Source(self.contents.__getitem__, ImportGraph(self.root, self.contents))
+        names = (name for name, text in self.contents.items() if name.endswith(".py") and b"Case" in text)
+        return Counter(each for name in names for each in source.checks(name))
+
+    def as_in(self, copy: Path) -> "Sources":
+        """Returns the same files as another version of the root has them."""
+        outside = {name: text for name, text in self.contents.items() if name.startswith("../")}
+        inside = [name for name in self.contents.keys() - outside if (copy / name).is_file()]
+        return replace(self, contents=outside | {name: (copy / name).read_bytes() for name in inside})
 
     def were_saved(self) -> bool:
         return _stamps(self.stamps) != self.stamps
@@ -49,7 +74,13 @@ class Sources:
                         cached.unlink()
 
 
-def read_sources(paths: Sequence[Path], checkout: Checkout | None, root: Path, home: Path) -> Sources:
+def read_sources(
+    paths: Sequence[Path],
+    checkout: Checkout | None,
+    root: Path,
+    home: Path,
+    import_roots: Sequence[Path] = (),
+) -> Sources:
     """``paths`` are benchmark files or folders inside ``root``."""
     named = [path.relative_to(root) for path in paths]
     files = {str(each) for each in named if each.suffix == ".py"}
@@ -64,8 +95,7 @@ def read_sources(paths: Sequence[Path], checkout: Checkout | None, root: Path, h
         if Path(name) in named
         or (any(Path(name).is_relative_to(each) for each in named) and may_hold_benchmarks(root / name))
     ]
-    imports = ImportGraph(root, files)
-    closures = {name: imports.closure(name) for name in benchmarks}
+    closures = _closures(benchmarks, root, files, [str(each.resolve()) for each in (*folders, *import_roots)])
     stamps: dict[Path, Stamp] = {}
     contents: dict[str, bytes] = {}
     native = [name for name in files if name.endswith(_NATIVE)]
@@ -82,6 +112,36 @@ def read_sources(paths: Sequence[Path], checkout: Checkout | None, root: Path, h
             closure |= found
             waiting += found
     return Sources(root, closures, contents, stamps, _stamps({*folders, *(file.parent for file in stamps)}))
+
+
+def _closures(benchmarks: list[str], root: Path, files: set[str], search: list[str]) -> dict[str, set[str]]:
+    """Adds to ``files`` the source that is imported from elsewhere, such as from an editable install."""
+    read, modules = set[str](), set(_LIBRARIES)
+    while True:
+        imports = ImportGraph(root, files)
+        closures = {name: imports.closure(name) for name in benchmarks}
+        unread = set[str]().union(*closures.values()) - read
+        wanted = {module for name in unread for module in _imported_words(root / name)} - modules
+        found = {os.path.relpath(file, root) for module in wanted for file in _source_of(module, search)}
+        if found <= files:
+            return closures
+        read, modules = read | unread, modules | wanted
+        files |= found
+
+
+def _imported_words(file: Path) -> Iterator[str]:
+    """Yields the top-level modules that a file imports. Some further words do no harm."""
+    with suppress(OSError):
+        for package, modules in _IMPORT.findall(file.read_bytes()):
+            yield from re.findall(r"(?<![\w.])\w+", (package or modules).decode())
+
+
+def _source_of(module: str, search: list[str]) -> Iterator[Path]:
+    """Finds a module without importing it. One that pip has copied into the environment is left out."""
+    if spec := PathFinder.find_spec(module, search) or find_spec(module):
+        for place in map(Path, spec.submodule_search_locations or ([spec.origin] if spec.origin else [])):
+            if _INSTALLED.isdisjoint(place.parts):
+                yield from _nearby(place) if place.is_dir() else [place]
 
 
 def _nearby(folder: Path, depth: int = 0) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """The loop behind `warpwatch watch`: waits for a save, and measures what it touched."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,13 +20,15 @@ from warpwatch.worker.host.processes import StoppedError
 from warpwatch.worker.measure.request import Request
 from warpwatch.worker.measure.runner import NothingSelectedError, launcher_for
 from warpwatch.worker.measure.standby import Standby
-from warpwatch.worker.watch.attempts import AttemptLog, Judged, SavedAttempt, key_of
+from warpwatch.worker.watch.attempts import AttemptLog, Judged, SavedAttempt
 from warpwatch.worker.watch.sources import Sources, read_sources
 from warpwatch.worker.watch.touched import touched_by
 
 # The files are polled, which also works on network disks and in containers' mounts. A save has ended when
 # one such interval passes with no further change.
 SAVE_POLL_S = 0.05
+# After an error, the imports are followed again this often. A missing module may appear in any folder.
+MISSING_POLL_S = 2.0
 
 
 class WatchReport(Protocol):
@@ -70,29 +73,36 @@ class Watcher:
         """Measures the base, and then each save, until the preparer's ``stop`` is set."""
         prepared = self.preparer.prepare(self.request, self.environment)
         if ref:
-            self._measure_base(ref)
+            self._measure_base(ref, self._read(prepared))
         launcher = launcher_for(prepared.request, prepared.interpreter, prepared.home, prepared.stop)
         with Standby([launcher], self.request.device, runs=1) as standby:
             seen = None
             while not prepared.stop.is_set():
-                sources = self._read()
-                if sources.changed_since(seen):
-                    if not self._attempt(prepared, sources):
-                        seen = None
-                        continue
+                sources = self._read(prepared)
+                if not sources.changed_since(seen):
+                    self._wait(sources)
+                elif self._attempt(prepared, sources):
                     seen = sources
                     standby.fill()
-                while not sources.may_have_changed() and not prepared.stop.wait(SAVE_POLL_S):
-                    pass
+                else:
+                    seen = None
 
-    def _read(self) -> Sources:
+    def _wait(self, sources: Sources) -> None:
+        has_failed = any(each.has_error for each in self.log.attempts[-1:])
+        deadline = time.monotonic() + MISSING_POLL_S
+        while not sources.may_have_changed() and not self.preparer.stop.wait(SAVE_POLL_S):
+            if has_failed and time.monotonic() > deadline:
+                return
+
+    def _read(self, prepared: Prepared) -> Sources:
         """Waits until a save has ended, since an editor may first empty the file or move it away."""
         while True:
-            sources = read_sources(self.paths, self.checkout, self.root, self.preparer.home)
+            roots = prepared.request.import_roots
+            sources = read_sources(self.paths, self.checkout, self.root, self.preparer.home, roots)
             if self.preparer.stop.wait(SAVE_POLL_S) or not sources.were_saved():
                 return sources
 
-    def _measure_base(self, ref: str) -> None:
+    def _measure_base(self, ref: str, sources: Sources) -> None:
         """The base is measured once. If that fails, saves are still compared with each other."""
         if not self.checkout:
             raise WarpwatchError(f"--against needs a git repository, and {self.paths[0]} is not in one")
@@ -104,12 +114,13 @@ class Watcher:
                 with trees.original_paths_in_errors():
                     base = self.preparer.prepare(trees.requests(self.request)[0], self.environment)
                     run = measure_completely(base, progress)
+                sources = sources.as_in(trees.base)
         except StoppedError:
             raise
         except WarpwatchError as error:
             self.report.say(f"There is no base, because {ref} could not be measured: {error}")
             return
-        self.log.base = {key_of(each): each for each in run.results}
+        self.log.set_base(sources, run)
         run.notes += trees.notes
         self.report.base(run)
 
@@ -124,7 +135,7 @@ class Watcher:
         sources.remove_bytecode(sources.contents)
         paths = self.request.paths if touched.is_everything else [self.root / name for name in touched.files]
         run, failure = None, WarpwatchError("nothing was measured")
-        with _until_saved(sources, prepared.stop) as stop, self.open_progress("your edit") as progress:
+        with _until_saved(sources, prepared.stop) as stop, self.open_progress("the working tree") as progress:
             try:
                 run = replace(prepared, stop=stop).measure(
                     progress, paths=paths, benchmarks=touched.benchmarks
