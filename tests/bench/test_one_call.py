@@ -1,6 +1,7 @@
 """`measure` checks and times functions in this process, here on the CPU."""
 
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,36 @@ def test_only_right_providers_get_a_time_and_the_caller_is_left_as_it_was():
 def test_a_function_that_takes_no_inputs_is_labelled_warm_and_unchecked():
     result = measure({"closure": lambda: X * 2})["closure"]
     assert (result.status, result.cache, "unchecked" in result.flags) == ("ok", "warm", True)
+
+
+def test_the_callers_tensors_and_arrays_keep_their_values():
+    buffer, array, sums = torch.ones(64), X.numpy().copy(), []
+    providers = {"view": lambda: buffer[9:20].contiguous(), "reader": lambda: sums.append(buffer.sum())}
+    measure(providers)
+    assert (sums[0], buffer.tolist()) == (64, [1] * 64)
+    measure({"in_place": lambda each: each.__iadd__(1)}, inputs=array)
+    assert array.tolist() == X.tolist()
+
+
+def test_a_kept_output_buffer_is_still_checked_to_be_written():
+    out = torch.empty_like(X)
+    providers = {"writes": lambda x: torch.mul(x, 2, out=out), "inherits": lambda _: out}
+    assert [each.status for each in measure(providers, **DOUBLING).run.results] == ["ok", "wrong"]
+
+
+def test_copies_keep_the_attributes_of_a_tensor():
+    weight = torch.ones(4)
+    weight.scale = 0.5
+    assert GivenInputs((weight,))()[0].scale == 0.5
+
+
+def test_a_gain_without_a_reference_is_said_to_be_unchecked():
+    result = measure({"mine": torch.neg}, inputs=X)
+    quick, slow = (result.run.model_copy(deep=True) for _ in range(2))
+    for run, time_ns in ((quick, 10.0), (slow, 1000.0)):
+        run.results[0].samples_ns, run.results[0].flags = [time_ns] * 20, ["unchecked"]
+    slow.id = uuid.uuid4()
+    assert "so it may be wrong" in str(type(result)(quick).compare(slow))
 
 
 def test_a_right_provider_may_rely_on_what_halving_breaks():

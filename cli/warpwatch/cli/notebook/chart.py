@@ -17,6 +17,10 @@ from warpwatch.web.models.palette import Palette
 from warpwatch.web.models.results_table import CaseRow, ProviderColumn, pooled_cell
 
 HEIGHT_PX, ONE_CASE_WIDTH_PX = 320, 460
+# A figure cannot know whether the notebook is light or dark, so it is transparent, and drawn in grey.
+_AXIS = dict.fromkeys(("gridcolor", "linecolor", "zerolinecolor"), "rgba(128, 128, 128, 0.25)")
+_BACKGROUND = dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0, 0, 0, 0)")
+_ON_ANY_THEME = {"font_color": "#808080", "xaxis": _AXIS, "yaxis": _AXIS, **_BACKGROUND}
 
 
 class _PlotlyPalette(Palette):
@@ -45,7 +49,7 @@ def figures_of(run: Run) -> list[graph_objects.Figure]:
         if drawn := rate_figure(panel, columns, metric, summary.ceilings, palette):
             figure = graph_objects.Figure(_without_stylesheet(drawn))
             width = ONE_CASE_WIDTH_PX if len(panel.rows) == 1 else None
-            figure.update_layout(height=HEIGHT_PX, width=width, template="plotly_white")
+            figure.update_layout(_ON_ANY_THEME, height=HEIGHT_PX, width=width, template="plotly_white")
             # Without a name, a cross would seem to belong to the bar above it.
             failed = (each.provider for each in columns if _has_failed(each, panel.rows))
             name = escape(f"failed: {', '.join(failed)}", 60)

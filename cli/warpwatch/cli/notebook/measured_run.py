@@ -63,7 +63,7 @@ class MeasuredRun:
     def compare(self, earlier: MeasuredRun | Run | str | os.PathLike[str]) -> ShownComparison:
         """Says what changed since an earlier result, or since one that ``save`` or `run --out` wrote."""
         from warpwatch.analysis.compare.comparison import compare_runs
-        from warpwatch.cli.output.short_report import subject
+        from warpwatch.cli.output.short_report import UNCHECKED_GAIN, is_unchecked_gain, subject
         from warpwatch.formats.base.options import Options
         from warpwatch.formats.detect import read_path
 
@@ -81,7 +81,9 @@ class MeasuredRun:
                 "only results with the same name, inputs and provider are compared, but the earlier one has "
                 f"{subject(before[0])}, and this one has {subject(self.run.results[0])}"
             )
-        return ShownComparison(**dict(compare_runs(base, [self.run])))
+        comparison = compare_runs(base, [self.run])
+        comparison.notes += [UNCHECKED_GAIN] * any(map(is_unchecked_gain, comparison.items))
+        return ShownComparison(**dict(comparison))
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Writes the run document, which `warpwatch compare`, `explain` and `import` read."""

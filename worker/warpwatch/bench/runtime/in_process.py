@@ -23,6 +23,7 @@ from warpwatch.bench.device.triton_hooks import Launches
 from warpwatch.bench.passes.context import PassContext
 from warpwatch.bench.passes.ipc import Channel
 from warpwatch.bench.passes.protocol import Event, FinalEvent, ProcessPlan
+from warpwatch.bench.runtime.callers_tensors import protecting
 from warpwatch.bench.runtime.main import measuring, say_hello, select_cases, visit_cases
 from warpwatch.bench.timing.timers import unfinished_graphs
 
@@ -74,9 +75,9 @@ class ThisProcess:
         with contextlib.suppress(_Left):
             if fault := self.fault():
                 channel.leave({"event": "fatal", "message": fault})
-            with self._borrowed(offline):
+            with protecting(benchmark) as protected, self._borrowed(offline):
                 say_hello(context)
-                visit_cases(context, select_cases(context, [benchmark], matches))
+                visit_cases(context, select_cases(context, [protected], matches))
             return True
         return False
 
