@@ -40,7 +40,7 @@ def files_with_edited_checks(root: Path, sha: str, paths: Sequence[Path], home: 
     def read_base(name: str) -> bytes:
         return git.output(root, "show", f"{sha}:{name}").encode() if name in changed else read_head(name)
 
-    base, head = _Source(read_base, imports), _Source(read_head, imports)
+    base, head = CaseReader(read_base, imports), CaseReader(read_head, imports)
     remaining = Counter(check for name in used for check in head.checks(name))
     edited = []
     for name in sorted(used):
@@ -50,8 +50,8 @@ def files_with_edited_checks(root: Path, sha: str, paths: Sequence[Path], home: 
     return edited
 
 
-class _Source:
-    """The Python files of one side."""
+class CaseReader:
+    """Reads the cases in one version of some Python files, without running them."""
 
     def __init__(self, read: Callable[[str], bytes], imports: ImportGraph) -> None:
         self._imports = imports

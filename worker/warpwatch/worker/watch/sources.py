@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
 from warpwatch.worker.ab.affected import ImportGraph, may_hold_benchmarks
-from warpwatch.worker.ab.edited_checks import _Source
+from warpwatch.worker.ab.edited_checks import CaseReader
 from warpwatch.worker.git import export
 from warpwatch.worker.git.checkout import Checkout
 
@@ -42,9 +42,9 @@ class Sources:
     @cached_property
     def tasks(self) -> Counter[frozenset[str]]:
         """For each ``Case``, the code of its inputs, its reference and its tolerance."""
-        source = _Source(self.contents.__getitem__, ImportGraph(self.root, self.contents))
+        reader = CaseReader(self.contents.__getitem__, ImportGraph(self.root, self.contents))
         names = (name for name, text in self.contents.items() if name.endswith(".py") and b"Case" in text)
-        return Counter(each for name in names for each in source.checks(name))
+        return Counter(each for name in names for each in reader.checks(name))
 
     def as_in(self, copy: Path) -> "Sources":
         """Returns the same files as another version of the root has them."""
