@@ -72,6 +72,17 @@ def test_the_callers_tensors_and_arrays_keep_their_values():
     assert array.tolist() == X.tolist()
 
 
+@pytest.mark.parametrize("array", [X.numpy(), X.numpy().reshape(64, 64).T, X.numpy()[::-2]])
+def test_a_provider_that_changes_an_array_is_blamed_and_the_next_is_not(array):
+    providers = {"in_place": lambda x: x.__imul__(2).copy(), "right": lambda x: (x * 2).copy()}
+    for inputs in (array, lambda: X.numpy().copy()[::-2]):
+        result = measure(providers, inputs=inputs, reference=lambda x: (x * 2).copy())
+        assert "it changed input 0" in result["in_place"].message
+        assert result["right"].status == "ok"
+    declared = measure(providers, inputs=array, reference=lambda x: (x * 2).copy(), overwrites=[0])
+    assert [each.status for each in declared.run.results] == ["ok", "ok"]
+
+
 def test_a_kept_output_buffer_is_still_checked_to_be_written():
     out = torch.empty_like(X)
     providers = {"writes": lambda x: torch.mul(x, 2, out=out), "inherits": lambda _: out}

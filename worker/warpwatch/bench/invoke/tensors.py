@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import dataclasses
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
 
@@ -36,13 +38,22 @@ def tensors_in(value: object) -> list[torch.Tensor]:
 
 
 def memory_of(value: object) -> dict[int, torch.Tensor]:
-    """The bytes behind a value's tensors, by address. Views of one buffer count once, and whole."""
+    """The bytes behind a value's tensors and arrays, by address. Views of a buffer count once, and whole."""
     found = {}
-    for tensor in tensors_in(value):
-        if is_plain(tensor):
+    for tensor in map(_array_as_bytes, leaves(value)):
+        if isinstance(tensor, torch.Tensor) and is_plain(tensor):
             storage = tensor.untyped_storage()
             found[storage.data_ptr()] = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
     return found
+
+
+def _array_as_bytes(leaf: Any) -> object:
+    """Turns a NumPy array into a tensor on the same memory. A team's environment may have no NumPy."""
+    numpy = sys.modules.get("numpy")
+    if not numpy or not isinstance(leaf, numpy.ndarray) or not leaf.flags.writeable or leaf.dtype.hasobject:
+        return leaf
+    whole = leaf.base if isinstance(leaf.base, numpy.ndarray) else leaf
+    return torch.from_numpy(numpy.asarray(whole).ravel("K").view("uint8"))
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
