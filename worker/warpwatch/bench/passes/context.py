@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import linecache
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import torch
+from triton.compiler import CompilationError
 from triton.runtime.errors import OutOfResources
 
 from warpwatch.bench.api import Skip
@@ -129,5 +131,24 @@ def classify(error: BaseException) -> tuple[str, str]:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(libraries)
     ]
+    frames += _kernel_frames(error)
     own = [frame for frame in frames if "/triton/" not in frame.filename] or frames
     return status, message + "".join(f"\n  at {Path(f.filename).name}:{f.lineno}: {f.line}" for f in own[-3:])
+
+
+def _kernel_frames(error: BaseException | None) -> Iterator[traceback.FrameSummary]:
+    """Yields the line that Triton refused in a kernel, and then in each function that this line calls."""
+    if not isinstance(error, CompilationError):
+        return
+    # The error has the function's text from its def on, but not its file. Triton read that through linecache.
+    text = [line.strip() for line in (error.src or "").splitlines()]
+    if text and (number := getattr(error.node, "lineno", None)):
+        found = [
+            traceback.FrameSummary(file, start + number, "")
+            for file in list(linecache.cache)
+            for lines in [[line.strip() for line in linecache.getlines(file)]]
+            for start, line in enumerate(lines)
+            if line == text[0] and lines[start : start + len(text)] == text
+        ]
+        yield from found[-1:]
+    yield from _kernel_frames(error.__cause__)
