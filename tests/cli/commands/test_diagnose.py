@@ -18,7 +18,11 @@ def repository(tmp_path, monkeypatch):
 
 def test_two_commits_are_diagnosed_and_the_report_is_written(warpwatch, repository, tmp_path):
     arguments = "diagnose", "HEAD~1", "HEAD", "bench.py", "--no-counters", "--rounds", "1"
+    (tmp_path / "out").mkdir()
+    for earlier in ("diagnosis.json", "reproducer_2.py", "reproducer_mine.py"):
+        (tmp_path / "out" / earlier).touch()
     status, printed, _ = warpwatch(*arguments, "--out", tmp_path / "out")
+    assert [each.name for each in (tmp_path / "out").glob("*.py")] == ["reproducer_mine.py"]
     assert (status, "add, triton: 50.00 µs → 100.0 µs" in printed, "other" in printed) == (0, True, False)
     assert "## add, triton: 50.00 µs → 100.0 µs" in (tmp_path / "out/report.md").read_text()
     sides = json.loads((tmp_path / "out/diagnosis.json").read_text())

@@ -1,5 +1,6 @@
 """`warpwatch diagnose`: finds out by experiment why a case got slower, and what wins the time back."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,6 +23,8 @@ from warpwatch.worker.spool import write_atomically
 
 if TYPE_CHECKING:
     from warpwatch.schema.answers.comparison import Comparison
+
+_FILE_OF_A_CASE = re.compile(r"reproducer_\d+\.py|(base|head)_\d+\.json")
 
 
 def diagnose(
@@ -112,6 +115,11 @@ def _write_files(diagnosis: Diagnosis, runs: dict[int, tuple[Run, Run]], folder:
         files |= {f"reproducer_{number}.py": case.reproducer} if case.reproducer else {}
         files |= {f"base_{number}.json": base.to_json() + "\n", f"head_{number}.json": head.to_json() + "\n"}
     folder.mkdir(parents=True, exist_ok=True)
+    if (folder / "diagnosis.json").exists():
+        # An earlier diagnosis's reproducer would be taken for that of this one's case of the same number.
+        for old in folder.iterdir():
+            if _FILE_OF_A_CASE.fullmatch(old.name) and old.name not in files:
+                old.unlink()
     for name, text in files.items():
         write_atomically(folder / name, text)
     print_message(f"\nWrote {', '.join(files)} to {folder}")
