@@ -63,3 +63,15 @@ def test_a_page_that_a_spreadsheet_saved_has_the_same_counters(read, run, separa
 def test_a_line_of_source_may_hold_unicodes_line_separator(read):
     (run,) = read.text(PAGE.replace("near = tl.load", "near\u2028= tl.load"))
     assert run.results[0].kernels[0].source[2].text.startswith("near\u2028= tl.load")
+
+
+@pytest.mark.parametrize("retyped", [str.upper, lambda header: header.replace("_", " ")])
+def test_retyped_headings_give_the_same_counters(read, run, retyped):
+    header = PAGE.splitlines()[2]
+    (again,) = read.text(PAGE.replace(header, retyped(header)))
+    assert again.results[0].kernels == run.results[0].kernels
+
+
+def test_moved_columns_are_named_as_the_cause(read):
+    moved = PAGE.replace('"Line No","Source"', '"Source","Line No"')
+    assert "columns were moved" in read.error(moved)

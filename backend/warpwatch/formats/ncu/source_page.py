@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from warpwatch.formats.base.table import separator_of, split
+from warpwatch.formats.base.table import key, separator_of, split
 from warpwatch.schema.kernel import InstructionKind, LineCounters
 
 # The page shortens the names that the metrics have.
@@ -23,37 +23,38 @@ _STALLS = {
     "tex": "tex_throttle",
 }
 _ACCESSES: dict[tuple[str, str], InstructionKind] = {
-    ("Global", "Load"): "global_loads",
-    ("Global", "Store"): "global_stores",
-    ("Global,Shared", "Load,Store"): "async_copies",
-    ("Shared", "Load"): "shared_loads",
-    ("Shared", "Store"): "shared_stores",
-    ("Local", "Load"): "local_accesses",
-    ("Local", "Store"): "local_accesses",
+    ("global", "load"): "global_loads",
+    ("global", "store"): "global_stores",
+    ("global,shared", "load,store"): "async_copies",
+    ("shared", "load"): "shared_loads",
+    ("shared", "store"): "shared_stores",
+    ("local", "load"): "local_accesses",
+    ("local", "store"): "local_accesses",
 }
-_EXECUTED = "Instructions Executed"
+_EXECUTED = "instructions_executed"
+_HEADING = re.compile(r"\s*instructions[\s_-]executed\s*", re.IGNORECASE)
 _TITLES = ("File Path", "Kernel Name", "Function Name")
 _OPCODE = re.compile(r"\s*(?:@!?\w+\s+)?(\w*)")
 
 
 @dataclass(frozen=True)
 class CountedInstruction:
-    """``place`` is the file, the line and its text, if the page shows the source."""
+    """``cells`` are by column, in snake case. ``place`` is the file, line and text, if the page has them."""
 
     cells: dict[str, str]
     place: tuple[str, int, str] | None
 
     @property
     def opcode(self) -> str:
-        return found[1] if (found := _OPCODE.match(self.cells["Source"])) else ""
+        return found[1] if (found := _OPCODE.match(self.cells["source"])) else ""
 
     @property
     def kind(self) -> InstructionKind:
         """The page describes only how an instruction accesses memory, as an MMA may do too."""
         if self.opcode.endswith("MMA"):
             return "mma"
-        space, operation = (self.cells.get(name, "") for name in ("Address Space", "Access Operation"))
-        if "Atomic" in operation or "Reduction" in operation:
+        space, operation = (key(self.cells.get(name, "")) for name in ("address_space", "access_operation"))
+        if "atomic" in operation or "reduction" in operation:
             return "atomics"
         return _ACCESSES.get((space, operation), "other")
 
@@ -90,15 +91,15 @@ def read_launches(page: str) -> list[CountedLaunch]:
                 files = set()
             files.add(file)
             header, place = [], None
-        elif _EXECUTED in cells and "Address" in cells:
-            header = cells
-        elif header and launches:
+        elif any(map(_HEADING.fullmatch, cells)):
+            header = ["_".join(re.split(r"[\s_-]+", each.strip().lower())) for each in cells]
+        elif "address" in header and launches:
             if len(cells) < len(header):
                 raise CutShort(number)
-            if header[0] == "Line No" and re.fullmatch(r"[0-9]{1,9}", cells[0]):
+            if header[0] == "line_no" and re.fullmatch(r"[0-9]{1,9}", cells[0]):
                 place = file, int(cells[0]), '","'.join(cells[1 : 2 + len(cells) - len(header)])
-            elif (row := dict(zip(header, cells, strict=False)))["Address"].startswith("0x"):
-                launches[-1].instructions.setdefault(row["Address"], CountedInstruction(row, place))
+            elif (row := dict(zip(header, cells, strict=False)))["address"].startswith("0x"):
+                launches[-1].instructions.setdefault(row["address"], CountedInstruction(row, place))
     return [launch for launch in launches if launch.instructions]
 
 
@@ -109,8 +110,8 @@ def _rows(page: str) -> Iterator[tuple[int, list[str]]]:
     """
     # A line of source may hold a form feed, at which splitlines would end it.
     lines = re.split(r"\r*\n|\r", page)
-    header = next((line for line in lines if _EXECUTED in line and "Address" in line), "")
-    is_as_written, separator = f'","{_EXECUTED}","' in header, separator_of(header)
+    header = next((line for line in lines if _HEADING.search(line) and "address" in line.lower()), "")
+    is_as_written, separator = '","' in header and header.startswith('"'), separator_of(header)
     for number, line in enumerate(lines, 1):
         if is_as_written and line.startswith('"'):
             cells = line.rstrip(",")[1:].removesuffix('"').split('","')
@@ -124,10 +125,10 @@ def line_counters(instructions: Iterable[tuple[CountedInstruction, InstructionKi
     executed, stalls, counters = Counter[InstructionKind](), Counter[str](), LineCounters()
     samples = 0
     for instruction, kind in instructions:
-        samples += instruction.count("# Samples")
+        samples += instruction.count("#_samples")
         executed[kind] += instruction.count(_EXECUTED)
-        counters.excess_sectors += instruction.count("L2 Theoretical Sectors Global Excessive")
-        counters.bank_conflicts += instruction.count("L1 Wavefronts Shared Excessive")
+        counters.excess_sectors += instruction.count("l2_theoretical_sectors_global_excessive")
+        counters.bank_conflicts += instruction.count("l1_wavefronts_shared_excessive")
         for column, cell in instruction.cells.items():
             if cell != "0" and (state := re.fullmatch(r"stall_(\w{1,40})", column)):
                 stalls[_STALLS.get(state[1], state[1])] += instruction.count(column)

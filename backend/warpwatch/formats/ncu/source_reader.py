@@ -24,8 +24,11 @@ def read_source_page(source: Source, tool: str) -> list[RunBuilder]:
     except CutShort as error:
         raise source.error(error.args[0], "the file is cut short: a row lacks some of its cells") from None
     if not any(each.place for launch in counted for each in launch.instructions.values()):
+        cause = "this source page has no lines of source"
+        if "line no" in source.lower and tables[0].rows:
+            cause = "this source page's columns were moved or removed, or its line numbers were changed"
         advice = "export --page source --print-source cuda,sass --csv, or --page raw"
-        raise source.error(tables[0].header.line, f"this source page has no lines of source; {advice}")
+        raise source.error(tables[0].header.line, f"{cause}; {advice}")
     launches = []
     for launch in counted:
         with errors_at(source, launch.line):
