@@ -10,6 +10,7 @@ from warpwatch.analysis.compare.report.markdown import as_markdown
 from warpwatch.analysis.compare.report.phrases import largest_changes
 from warpwatch.formats.base.options import Options
 from warpwatch.formats.detect import read_bytes
+from warpwatch.formats.traces.program import program_results
 
 pytestmark = pytest.mark.slow
 WITH_AND_WITHOUT_SHAPES = pytest.mark.parametrize("absent", [(), ("cpu_op",)])
@@ -59,6 +60,31 @@ def test_a_kernel_that_is_a_tenth_slower_is_named_alone(name, absent):
     assert set(of_kernels(account)) == {("time", name)}
     lost_ns = 100 * sum(each["dur"] for each in Trace().kernels(name)) / 5
     assert sum(each.change_ns for each in account.changes if each.kernel) == pytest.approx(lost_ns, rel=0.1)
+
+
+def test_a_recording_without_ranges_or_shapes_accounts_for_each_kind_of_change(monkeypatch):
+    """`record` sees neither, and knows that the program ended after its last step."""
+    whole = functools.partial(program_results, has_ended=True)
+    monkeypatch.setattr("warpwatch.formats.traces.torch_profiler.program_results", whole)
+    base = Trace().without("cpu_op", "user_annotation").run()
+
+    def against(head):
+        comparison = compare_runs([base], [head.without("cpu_op", "user_annotation").run()])
+        [account] = comparison.steps
+        rest_ns = sum(each.change_ns for each in account.changes if each.kind == "rest")
+        assert abs(rest_ns) < abs(account.head_ns - account.base_ns) / 10
+        return set(slower(comparison)), sorted(of_kernels(account))
+
+    assert against(Trace("b")) == (set(), [])
+    for name in ("_rms_norm_forward_kernel", "_swiglu_backward_kernel", "_triton_rope"):
+        assert against(Trace("b").slower(name, 1.1)) == ({(name, "default")}, [("time", name)])
+    unfused = Trace("b").followed_by("_swiglu_backward", "silu").renamed("_swiglu_backward", "mul")
+    assert against(unfused)[1] == [
+        ("appeared", "mul"),
+        ("appeared", "silu"),
+        ("went", "_swiglu_backward_kernel"),
+    ]
+    assert against(Trace("b").waiting("_rms_norm_forward", 2000)) == ({("step", "wall")}, [])
 
 
 def test_kernels_rank_by_the_time_that_the_step_loses():
