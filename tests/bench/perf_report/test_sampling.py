@@ -36,6 +36,12 @@ class Card:
     def __init__(self):
         self.now_ms, self.host_ms, self.log, self.captures = 0.0, 0.0, [], True
         self.python_us = itertools.repeat(1)
+        # With this, Triton's own do_bench runs on the card.
+        self.driver = SimpleNamespace(
+            get_device_interface=lambda: SimpleNamespace(Event=self.event, synchronize=self.wait),
+            get_empty_cache_for_benchmark=object,
+            clear_cache=lambda buffer: self.spend("flush", FLUSH_MS),
+        )
 
     def spend(self, name, time_ms):
         self.log.append(name)
@@ -55,8 +61,9 @@ class Card:
     def spun_for_samples(self):
         return "spin flush work spin flush work" in " ".join(self.log)
 
-    def event(self, enable_timing):
-        event = SimpleNamespace(synchronize=self.wait, elapsed_time=lambda end: end.at_ms - event.at_ms)
+    def event(self, enable_timing=False):
+        event = SimpleNamespace(at_ms=0, synchronize=self.wait)
+        event.elapsed_time = lambda end: end.at_ms - event.at_ms
         event.record = lambda: setattr(event, "at_ms", max(self.now_ms, self.host_ms))
         event.query = lambda: event.at_ms <= self.host_ms
         return event
@@ -85,19 +92,21 @@ def card():
 @pytest.fixture
 def visit(card, monkeypatch):
     """Takes one of the script's cases through a pass, and gives each line's fields."""
+    clock = SimpleNamespace(perf_counter_ns=lambda: card.host_ms * 1e6)
     for owner, name, value in (
         (torch, "get_device_module", lambda: torch.cuda),
         (torch.cuda, "Event", card.event),
         (torch.cuda, "_sleep", lambda cycles: card.spend("spin", cycles / 2e6)),
-        (torch.Tensor, "zero_", lambda tensor: card.spend("flush", FLUSH_MS)),
-        (sampling, "FLUSH_BYTES", 4),
-        (timers, "time", SimpleNamespace(perf_counter_ns=lambda: card.host_ms * 1e6)),
+        (triton.runtime.driver, "_active", card.driver),
+        (timers, "time", clock),
+        (sampling, "time", clock),
         (run_case, "observed", lambda *_: contextlib.nullcontext()),
         (run_case, "time", SimpleNamespace(sleep=lambda rest_s: card.spend("rest", rest_s * 1000))),
         (run_case, "profile_call", card.profile_call),
         (triton.testing, "do_bench_cudagraph", card.do_bench_cudagraph),
         # The hooks replace these for good.
         (triton.testing, "do_bench", triton.testing.do_bench),
+        (triton.testing, "_summarize_statistics", triton.testing._summarize_statistics),
         (triton.testing, "Mark", type("Mark", (triton.testing.Mark,), {})),
     ):
         monkeypatch.setattr(owner, name, value)
@@ -137,7 +146,7 @@ def test_a_sample_is_one_call_after_a_flush_and_never_holds_the_flush_the_spin_o
     assert fields["figure"] == figure
     slow_host = python_us > CALL_MS * 1000
     assert card.spun_for_samples() == slow_host
-    assert len(fields["samples_ns"]) == (5 if slow_host else 8.1 // (FLUSH_MS + CALL_MS))
+    assert len(fields["samples_ns"]) in (range(5, 10) if slow_host else [8.1 // (FLUSH_MS + CALL_MS)])
 
 
 @pytest.mark.parametrize(
@@ -160,7 +169,7 @@ def test_the_card_spins_only_where_python_lags_and_that_is_told(visit, card, pyt
 
 def test_loading_the_flushs_kernel_does_not_shorten_the_first_line(visit, card, monkeypatch):
     flush_ms = itertools.chain([10], itertools.repeat(FLUSH_MS))
-    monkeypatch.setattr(torch.Tensor, "zero_", lambda tensor: card.spend("flush", next(flush_ms)))
+    card.driver.clear_cache = lambda buffer: card.spend("flush", next(flush_ms))
     monkeypatch.setattr(card, "other", lambda: card.spend("other", 0.01))
     visit(providers=["events"])
     first = card.log.count("other")

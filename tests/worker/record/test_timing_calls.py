@@ -34,7 +34,7 @@ def report(title, function, results=None, rep=1):
     return triton.testing.do_bench(function, warmup=1, rep=rep, quantiles=[0.5, 0.2])
 """
 SCRIPT = """
-import argparse, contextlib, dataclasses, functools, json, os, random, sys, time, pytest, torch, triton
+import argparse, contextlib, dataclasses, functools, json, os, random, runpy, sys, time, pytest, torch, triton
 import flashinfer.testing.utils as flashinfer
 import fancy_autotuner
 import helion.autotuner.benchmarking as helion
@@ -154,6 +154,7 @@ for name in ("eager", "fused"):
     collecting(so_far, name, name == "eager", 20)
 switched()
 in_helion()
+runpy.run_path("reports.py")
 unhooked()
 on_a_gpu()
 on_the_host()
@@ -166,6 +167,21 @@ from harness import report
 @pytest.mark.parametrize("impl", ["ours", "torch"])
 def test_sum(shape, impl, tmp_path):
     report("", torch.ones(shape).sum)
+"""
+REPORTS = """
+import sys, torch, unittest.mock
+from triton.testing import Benchmark, do_bench, perf_report
+
+sys.modules["matplotlib"] = sys.modules["matplotlib.pyplot"] = unittest.mock.MagicMock()
+
+def chart(sizes, title, **args):
+    return Benchmark(["M", "N"], sizes, "fused", [False, True], ["Plain", "Fused"], title, args)
+
+@perf_report([chart((2**n for n in (1, 2)), "even", dtype=torch.half), chart([(3, 5)], "", dtype=None)])
+def sums(M, N, fused, dtype, scale):
+    return do_bench(torch.ones(M, N, dtype=dtype).sum, warmup=1, rep=1)
+
+sums.run(print_data=True, scale=2.0)
 """
 FLASHINFER = """
 def bench_gpu_time_with_cudagraph(fn): return [1.5, 2.5]
@@ -188,7 +204,7 @@ def recorded(tmp_path_factory, home):
     folder = tmp_path_factory.mktemp("scripts")
     files = {"bench.py": SCRIPT, "harness.py": HARNESS, "test_autotuned.py": TESTS}
     files |= {"flashinfer/testing/utils.py": FLASHINFER, "helion/autotuner/benchmarking.py": HELION}
-    files |= {"fancy_autotuner.py": AUTOTUNER}
+    files |= {"fancy_autotuner.py": AUTOTUNER, "reports.py": REPORTS}
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
@@ -287,6 +303,18 @@ def test_a_loop_variable_that_equals_an_argument_by_chance_is_kept(recorded):
     assert [params for params, _ in cases_of(recorded, "bench.py: square")] == [
         {"rows": 8, "n": n} for n in (4, 8)
     ]
+
+
+def test_a_perf_report_has_the_cases_that_the_run_command_gives_it(recorded, tmp_path, warpwatch):
+    (file := tmp_path / "reports.py").write_text(REPORTS)
+    warpwatch("run", file, "--device", "cpu", "--out", tmp_path / "run.json")
+    measured = Run.model_validate_json((tmp_path / "run.json").read_bytes()), ""
+    square, oblong = (cases_of(recorded, f"bench.py: {title}") for title in ("even", "sums"))
+    assert square == cases_of(measured, "reports:even")
+    assert oblong == cases_of(measured, "reports:sums")
+    params = {"M": 3, "N": 5, "dtype": None, "scale": 2}
+    assert (len(square), oblong) == (4, [(params, "Plain"), (params, "Fused")])
+    assert "even:" in recorded[1]
 
 
 def test_each_function_that_helion_times_is_a_case(recorded):

@@ -19,7 +19,7 @@ HOOKS = {
     "torch._inductor.compile_fx": ["peak_memory.hook_compiler"],
     "torch._inductor.runtime.triton_heuristics": ["peak_memory.hook_autotuner"],
     "triton": ["software.note_versions", "triton_kernels.hook_triton"],
-    "triton.testing": ["timing_calls.hook_do_bench"],
+    "triton.testing": ["timing_calls.hook_do_bench", "perf_reports.hook_reports"],
     "torch.utils.benchmark.utils.timer": ["timing_calls.hook_torch_timer"],
     "flashinfer.testing.utils": ["timing_calls.hook_flashinfer"],
     "helion.autotuner.benchmarking": ["timing_calls.hook_helion"],

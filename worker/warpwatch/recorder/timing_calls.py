@@ -10,22 +10,20 @@ import os
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from statistics import median
 from typing import Any
 
 from warpwatch.bench.collect.timing_calls import Timed, is_tuning, stored_samples, take_over
-from warpwatch.recorder import case_names, journal, peak_memory, tracer, triton_kernels
+from warpwatch.recorder import case_names, journal, peak_memory, perf_reports, tracer, triton_kernels
 from warpwatch.recorder.own_profilers import give_way
 
 # After the timing, the function is called again to learn its memory, its time on the host and its kernels.
 TRACED_CALLS, HOST_CALLS, BUDGET_NS = 5, 20, 20e6
 _numbers = itertools.count()
 _is_timing = False
-# The last samples that Triton summarised, and what it made of them.
-_summarized: tuple[Any, Any] = (), object()
 
 
 @dataclass
@@ -40,15 +38,6 @@ class _Case:
 
 
 def hook_do_bench(testing: Any) -> None:
-    if summarize := getattr(testing, "_summarize_statistics", None):
-
-        @functools.wraps(summarize)
-        def keeping_samples(times: Any, *args: Any, **kwargs: Any) -> Any:
-            global _summarized
-            _summarized = times, summarize(times, *args, **kwargs)
-            return _summarized[1]
-
-        testing._summarize_statistics = keeping_samples
     take_over(testing, _answer)
 
 
@@ -56,12 +45,9 @@ def _answer(timed: Timed) -> Any:
     if not _is_a_case():
         with tracer.paused(), triton_kernels.unhooked(), peak_memory.left_out():
             return timed.as_asked()
-    way = ("graph", "warm") if timed.in_graph else ("events", "cold")
-    with _recording(case := _Case(case_names.of_function(timed.function), *way, timed.function, timed.reset)):
-        returned = timed.as_asked()
-        # If Triton did not make the answer from samples, the answer itself is all that is known.
-        figures_ms = _summarized[0] if returned is _summarized[1] else returned
-        case.samples_ns = _in_ns([figures_ms] if isinstance(figures_ms, float) else figures_ms)
+    name, method = case_names.of_function(timed.function), "graph" if timed.in_graph else "events"
+    with _recording(case := _Case(name, method, timed.cache, timed.function, timed.reset)):
+        returned, case.samples_ns = timed.sampled()
     return returned
 
 
@@ -81,7 +67,7 @@ def hook_helion(module: Any) -> None:
         for function, median_ms in zip(fns, medians_ms, strict=False) if is_a_case else ():
             case = _Case(case_names.of_function(function), "events", "cold", function, start_ns=start_ns)
             with _recording(case):
-                case.samples_ns = _in_ns([median_ms])
+                case.samples_ns = stored_samples([median_ms])
         return medians_ms
 
     module.interleaved_bench = interleaved_bench
@@ -101,7 +87,7 @@ def hook_torch_timer(module: Any) -> None:
             name = case_names.of_statement(task, timer._globals)
             with _recording(case := _Case(name, "wall", "warm", call)):
                 measurement = original(timer, *args, **kwargs)
-                case.samples_ns = _in_ns(each * 1000 for each in measurement.times)
+                case.samples_ns = stored_samples(each * 1000 for each in measurement.times)
             return measurement
 
         return measure
@@ -134,7 +120,7 @@ def hook_flashinfer(module: Any) -> None:
                 case := _Case(case_names.of_function(call), method, "cold" if is_cold else "warm", call)
             ):
                 samples_ms = original(*args, **kwargs)
-                case.samples_ns = _in_ns(samples_ms)
+                case.samples_ns = stored_samples(samples_ms)
             return samples_ms
 
         return measure
@@ -147,10 +133,6 @@ def _is_a_case() -> bool:
     test_file = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]
     own = (each for each in case_names.own_files() if test_file and each.endswith(test_file))
     return not _is_timing and not is_tuning(next(own, getattr(sys.modules["__main__"], "__file__", None)))
-
-
-def _in_ns(figures_ms: Iterable[Any]) -> list[float]:
-    return stored_samples(float(each) * 1e6 for each in figures_ms)
 
 
 @contextlib.contextmanager
@@ -172,7 +154,7 @@ def _timing(*, traced: bool = False) -> Iterator[None]:
 def _recording(case: _Case) -> Iterator[None]:
     entry: journal.CaseEntry = {
         "entry": "case",
-        "name": case.name,
+        "name": perf_reports.current or case.name,
         "method": case.method,
         "cache": case.cache,
         "samples_ns": [],

@@ -1,4 +1,7 @@
-"""What perf_report files and recorded programs share: the calls of ``do_bench``, and their samples."""
+"""Takes over the calls of ``do_bench``, in a perf_report file or a recorded program, and gets their samples.
+
+Triton's own loop does the timing in both, so the figures are those that the script would get by itself.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ from typing import Any
 
 MOST_SAMPLES = 200
 _TUNER = re.compile(r"autotun|^torch\._inductor")
+# The last samples that Triton summarised, and what it made of them.
+_summarized: tuple[Any, Any] = (), object()
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Timed:
     def in_graph(self) -> bool:
         return self.original.__name__ == "do_bench_cudagraph"
 
+    @property
+    def cache(self) -> str:
+        return "warm" if self.in_graph else "cold"
+
     def reset(self) -> None:
         for tensor in self.arguments["grad_to_none"] or ():
             tensor.grad = None
@@ -39,9 +48,12 @@ class Timed:
     def as_asked(self) -> Any:
         return self.original(**self.arguments)
 
-    def samples_ms(self) -> list[float]:
-        """Has Triton time it as asked, but gives every sample."""
-        return list(self.original(**{**self.arguments, "quantiles": None, "return_mode": "all"}))
+    def sampled(self) -> tuple[Any, list[float]]:
+        """Times it as asked, and gives the answer with the samples behind it, in nanoseconds."""
+        answer = self.as_asked()
+        # If Triton did not make the answer from samples, the answer itself is all that is known.
+        times_ms = _summarized[0] if answer is _summarized[1] else answer
+        return answer, stored_samples([times_ms] if isinstance(times_ms, float) else times_ms)
 
 
 def take_over(testing: Any, answer: Callable[[Timed], Any]) -> None:
@@ -60,6 +72,15 @@ def take_over(testing: Any, answer: Callable[[Timed], Any]) -> None:
 
     for name in {"do_bench", "do_bench_cudagraph"} & set(vars(testing)):
         setattr(testing, name, stand_in_for(getattr(testing, name)))
+    if summarize := getattr(testing, "_summarize_statistics", None):
+
+        @functools.wraps(summarize)
+        def keeping_samples(times: Any, *args: Any, **kwargs: Any) -> Any:
+            global _summarized
+            _summarized = times, summarize(times, *args, **kwargs)
+            return _summarized[1]
+
+        testing._summarize_statistics = keeping_samples
 
 
 def is_tuning(own_file: str | None) -> bool:
@@ -69,9 +90,12 @@ def is_tuning(own_file: str | None) -> bool:
     return any(_TUNER.search(frame.f_globals.get("__name__", "")) for frame in others)
 
 
-def stored_samples(times_ns: Iterable[float]) -> list[float]:
-    """Of many samples it keeps evenly spaced ranks, in their order, so the median stays the script's own."""
-    samples = [max(round(each, 2), 1.0) for each in times_ns if math.isfinite(each)]
+def stored_samples(times_ms: Iterable[Any]) -> list[float]:
+    """Converts to nanoseconds.
+
+    Of many samples it keeps evenly spaced ranks, in their order, so the median stays the script's own.
+    """
+    samples = [max(round(each * 1e6, 2), 1.0) for each in map(float, times_ms) if math.isfinite(each)]
     ranked, count = sorted(range(len(samples)), key=samples.__getitem__), min(len(samples), MOST_SAMPLES)
     kept = (ranked[(2 * each + 1) * len(ranked) // (2 * count)] for each in range(count))
     return [samples[each] for each in sorted(kept)]

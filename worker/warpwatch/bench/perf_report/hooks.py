@@ -28,6 +28,10 @@ class PerfReport:
     arguments: dict[str, Any]
     surroundings: Surroundings
 
+    @property
+    def title(self) -> str:
+        return str(self.config.plot_name or getattr(self.function, "__name__", "benchmark"))
+
     def is_complete(self) -> bool:
         names = [*self.config.x_names, self.config.line_arg, *self.arguments]
         try:
@@ -48,7 +52,7 @@ class Script:
     def reports(self) -> list[PerfReport]:
         """Those that it ran, and those that it only declared."""
         idle = [mark for mark in self.marks if not any(mark is ran for ran, _ in self.runs)]
-        declared = [report for mark in idle for report in _reports_of(mark, {})]
+        declared = [report for mark in idle for report in reports_of(mark, {})]
         return [
             *(report for _, reports in self.runs for report in reports),
             # One that an option would have run may need arguments that only that run gives.
@@ -87,8 +91,7 @@ class Hooks:
 
         def run(mark: Any, *args: Any, **kwargs: Any) -> None:
             signature.bind(mark, *args, **kwargs)
-            arguments = {name: value for name, value in kwargs.items() if name not in _FOR_THE_PLOT}
-            self._script().runs.append((mark, _reports_of(mark, arguments)))
+            self._script().runs.append((mark, reports_of(mark, kwargs)))
 
         triton.testing.Mark.__init__, triton.testing.Mark.run = note, run
 
@@ -116,13 +119,18 @@ class Hooks:
         return [time_ms] * 2 if timed.arguments["return_mode"] == "all" else time_ms
 
 
-def _reports_of(mark: Any, arguments: dict[str, Any]) -> list[PerfReport]:
-    """Copies: a file may change a configuration and run it again."""
+def reports_of(mark: Any, keywords: dict[str, Any]) -> list[PerfReport]:
+    """``keywords`` are those of ``run``. It copies, since a file may change a configuration and run again."""
+    arguments = {name: value for name, value in keywords.items() if name not in _FOR_THE_PLOT}
     surroundings, reports = Surroundings(mark.fn), []
     if not isinstance(mark.benchmarks, (triton.testing.Benchmark, list, tuple)):
         mark.benchmarks = list(mark.benchmarks)
     for config in mark.benchmarks if isinstance(mark.benchmarks, (list, tuple)) else [mark.benchmarks]:
         kept = copy.copy(config)
-        kept.x_vals, kept.line_vals = list(config.x_vals), list(config.line_vals)
+        for name in ("x_vals", "line_vals"):
+            setattr(kept, name, list(getattr(config, name)))
+            # That used up a generator, which Triton has yet to read if the file is being recorded.
+            if isinstance(getattr(config, name), Iterator):
+                setattr(config, name, iter(getattr(kept, name)))
         reports.append(PerfReport(mark.fn, kept, {**(config.args or {}), **arguments}, surroundings))
     return reports

@@ -42,9 +42,9 @@ def benchmarks_of(file: Path, reports: Sequence[PerfReport]) -> list[Benchmark]:
     """Reports with one title are one benchmark, unless their cases could not then be told apart."""
     groups: dict[str, tuple[PerfReport, dict[str, dict[str, ReportLine]]]] = {}
     for report in reports:
-        cases = dict(_cases(report))
+        cases = {_key(params): lines for params, lines in _cases(report)}
         # The file's name is part of it: whole libraries call every plot "Performance".
-        name = title = _name(f"{file.stem}:{_title(report)}")
+        name = title = _name(f"{file.stem}:{report.title}")
         repeats = 1
         while name in groups and any(
             lines.keys() & groups[name][1].get(key, {}).keys() for key, lines in cases.items()
@@ -55,6 +55,11 @@ def benchmarks_of(file: Path, reports: Sequence[PerfReport]) -> list[Benchmark]:
         for key, lines in cases.items():
             known.setdefault(key, {}).update(lines)
     return [_benchmark(file, name, first, cases) for name, (first, cases) in groups.items()]
+
+
+def lines_in_order(report: PerfReport) -> Iterator[tuple[Params, str]]:
+    """Yields the params and the provider of each call that Triton makes of the report's function."""
+    return ((params, provider) for params, lines in _cases(report) for provider in lines)
 
 
 def _benchmark(
@@ -75,13 +80,13 @@ def _benchmark(
         cases=ordered,
         quick=None,
         sweep=next(iter(varied or axes), None),
-        tags=[file.stem, _title(first)],
+        tags=[file.stem, first.title],
         file=file,
         lines=cases,
     )
 
 
-def _cases(report: PerfReport) -> Iterator[tuple[str, dict[str, ReportLine]]]:
+def _cases(report: PerfReport) -> Iterator[tuple[Params, dict[str, ReportLine]]]:
     config = report.config
     fixed = {
         name: param
@@ -92,14 +97,14 @@ def _cases(report: PerfReport) -> Iterator[tuple[str, dict[str, ReportLine]]]:
     for position, x in enumerate(config.x_vals if providers else []):
         values = x if isinstance(x, (list, tuple)) else [x] * len(config.x_names)
         if len(values) != len(config.x_names):
-            raise ValueError(f"{_title(report)}: the x value {x!r} does not fit the names {config.x_names}")
+            raise ValueError(f"{report.title}: the x value {x!r} does not fit the names {config.x_names}")
         given = dict(zip(config.x_names, values, strict=True))
         params = {
             _axis(name): f"#{position + 1}" if (param := _param(value)) is ... else param
             for name, value in given.items()
         }
         yield (
-            _key(params | fixed),
+            params | fixed,
             {
                 name: ReportLine(
                     report, {**given, **report.arguments, config.line_arg: value}, (position, order)
@@ -133,10 +138,6 @@ def _param(value: object) -> Any:
 
 def _axis(name: str) -> str:
     return "device_" if name == "device" else name
-
-
-def _title(report: PerfReport) -> str:
-    return str(report.config.plot_name or getattr(report.function, "__name__", "benchmark"))
 
 
 def _name(text: str) -> str:

@@ -169,6 +169,8 @@ class _Visit:
         else:
             context.step(self._spec.key, self._name, "timing")
             samples = self._sample(timed, tested, fields)
+            # NVML's readings are up to 0.1 s old, so an earlier one could be of the line before.
+            context.machine.sensors.read()
             clocks = context.machine.sensors.summary()
             fields |= {"status": "ok", "samples_ns": samples, "clocks": clocks}
             fields["flags"] += timing_flags(samples, clocks)
@@ -182,7 +184,7 @@ class _Visit:
             notes.append(f"{_UNROTATED}, so they may have stayed in the cache.")
             return sampling.by_wall_clock(timed)
         flush = not timed.in_graph
-        fields |= {"method": "events", "cache": "cold" if flush else "warm"}
+        fields |= {"method": "events", "cache": timed.cache}
         notes.append(
             f"{_UNROTATED}, so L2 was flushed before each call, as do_bench does."
             if flush
@@ -199,9 +201,7 @@ class _Visit:
                 return sampling.by_graph(timed, context.machine)
             except CaptureFailed as error:
                 context.leave_uncapturable(self._spec.key, self._name, error)
-        return sampling.by_events(
-            timed, context.machine, notes, flush=flush, synchronizes=tested.synchronizes
-        )
+        return sampling.by_events(timed, notes, synchronizes=tested.synchronizes)
 
     def profile(self) -> None:
         context, key = self._context, self._spec.key
