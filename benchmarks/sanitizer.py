@@ -19,13 +19,15 @@ def launch_all():
 
     from warpwatch.suite.mxfp8.reference import quantise
     from warpwatch.suite.mxfp8_matmul import matmul_with
-    from warpwatch.suite.softmax_kernels import fused_softmax
+    from warpwatch.suite.softmax_kernels import fused_softmax, softmax_with
     from warpwatch.suite.vector_add import add
 
     add(*torch.randn(2, 4112, device="cuda")[:, :4099])
     for width in (300, 781, 20_000, 50_257):
         for dtype in (torch.float32, torch.bfloat16):
             fused_softmax(torch.randn(3, width, dtype=dtype, device="cuda"))
+    for width, cluster in ((20_001, 0), (20_001, 1), (65_001, 1)):
+        softmax_with(torch.randn(3, width, device="cuda"), 1, 4096, 4, 32, prefetch_mib=4, cluster=cluster)
     # The second case has more tiles than the GPU has SMs, so each program computes several.
     for m, n, k, columns in ((300, 263, 416, 256), (1100, 1100, 96, 64)):
         operands = [each.cuda() for rows in (m, n) for each in quantise(torch.randn(rows, k))]
@@ -33,10 +35,10 @@ def launch_all():
             matmul_with(*operands, ctas=ctas, columns=columns, stages=4, band=8, strip=64, overlap=1)
     # K is long enough for each stage of the fused kernels' pipelines to be used again.
     operands = [each.cuda() for rows in (19, 200) for each in quantise(torch.randn(rows, 2080))]
-    for specialised, warps in ((0, 4), (1, 8), (1, 16)):
+    for specialised, warps in ((0, 4), (1, 8)):
         fused = {"rows": 32, "depth": 128, "stages": 4, "specialised": specialised, "warps": warps}
         matmul_with(*operands, columns=64, splits=1, **fused)
-        matmul_with(*operands, columns=max(128, 16 * warps), splits=2, upcast_first=1, **fused)
+        matmul_with(*operands, columns=128, splits=2, upcast_first=1, **fused)
     torch.cuda.synchronize()
 
 

@@ -9,16 +9,6 @@ from warpwatch.analysis.kernels.occupancy import LIMITS
 from warpwatch.suite.mxfp8.reference import pack_scales
 
 
-@pytest.fixture(scope="module")
-def under_later_triton(measured, later_triton):
-    def run(*files, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PYTHONPATH", str(later_triton))
-            return measured(*files, **options)
-
-    return run
-
-
 def kernels_for(target, under_later_triton, *files, **selection):
     run = under_later_triton(*files, target=target, **selection)
     assert [(each.status, each.message) for each in run.results] == [("compiled", None)] * 2

@@ -83,7 +83,8 @@ def test_the_interpreter_is_not_trusted_with_bf16(compiled, one):
 @pytest.mark.parametrize(
     ("target", "fitted"),
     [
-        (("cuda", 90, 32), {"warps": 32, "maxnreg": 64, "prefetch_mib": 4}),
+        (("cuda", 90, 32), {"warps": 32, "maxnreg": 64, "prefetch_mib": 4, "cluster": 1}),
+        (("cuda", 120, 32), {"warps": 32, "maxnreg": 64, "prefetch_mib": 4}),
         (("cuda", 89, 32), {"warps": 32, "maxnreg": 64}),
         (("hip", "gfx942", 64), {"warps": 16}),
     ],
@@ -93,4 +94,5 @@ def test_a_configuration_asks_for_nothing_that_the_card_lacks(target, fitted):
 
     from warpwatch.suite.tuned import fit_to
 
-    assert fit_to({"warps": 32, "maxnreg": 64, "prefetch_mib": 4}, GPUTarget(*target)) == fitted
+    choice = {"warps": 32, "maxnreg": 64, "prefetch_mib": 4, "cluster": 1}
+    assert fit_to(choice, GPUTarget(*target)) == fitted

@@ -14,8 +14,8 @@ from warpwatch.suite.mxfp8_matmul import in_plain_torch, matmul, matmul_with
 WIDE = {"columns": 256, "stages": 4, "band": 8, "strip": 64, "overlap": 1}
 PORTABLE = {"rows": 128, "columns": 128, "depth": 64, "warps": 8, "stages": 3}
 FUSED = {"rows": 32, "columns": 64, "depth": 256, "warps": 4, "stages": 3}
-SPECIALISED = FUSED | {"specialised": 1, "warps": 16, "stages": 4, "splits": 1}
-SPLIT = {"rows": 64, "columns": 128, "depth": 128, "warps": 8, "splits": 2, "upcast_first": 1}
+SPECIALISED = FUSED | {"specialised": 1, "warps": 8, "stages": 4, "splits": 1}
+SPLIT = {"rows": 64, "columns": 128, "depth": 128, "splits": 2, "upcast_first": 1}
 
 
 def operand(rows, depth, device, shift=0):

@@ -12,7 +12,7 @@ from warpwatch.bench import Case, Skip, benchmark
 from .mxfp8 import fused, portable
 from .mxfp8.reference import GROUP, dequantise, quantise
 from .mxfp8.upcast import as_loadable, upcast
-from .tuned import architecture, tuned
+from .tuned import architecture, triton_release, tuned
 
 SKINNY_ROWS, SKINNY_SIZE = (16, 32, 64, 128), 8192
 
@@ -25,7 +25,7 @@ def require_gluon_kernel(ctas: int) -> None:
     if not has_gluon_kernel():
         raise Skip("it needs the clusters and the wgmma of sm_90, or the tcgen05 of sm_100 and sm_103")
     first = (3, 6) if (architecture(), ctas) == (90, 1) else (3, 9)
-    if tuple(map(int, triton.__version__.split(".")[:2])) < first:
+    if triton_release() < first:
         raise Skip(f"it needs the Gluon of Triton {first[0]}.{first[1]}, and this is {triton.__version__}")
 
 

@@ -186,6 +186,7 @@ def softmax_with(
     line: int,
     prefetch_mib: int = 0,
     packed: int = 0,
+    cluster: int = 0,
     **options: int,
 ) -> torch.Tensor:
     """Runs one configuration. A program takes ``rows`` rows that each fit in ``block``, or one block of a
@@ -196,13 +197,20 @@ def softmax_with(
     separately. ``options`` go to the compiler. A register cap there lets an SM hold more of the programs that
     are waiting. So does ``packed``, which keeps 16-bit values as they were loaded, and computes their
     exponentials twice. From Hopper on, a program can prefetch what lies ``prefetch_mib`` ahead of its part.
+    With ``cluster``, the programs of a row form a cluster, unless they are too many for one.
     """
     height, width = x.shape
     y, parts = torch.empty_like(x), triton.cdiv(width, block)
     ahead = prefetch_mib * 2**20 // x.element_size()
     if INTERPRETED:
         # The interpreter runs no PTX, and has no bf16 arithmetic.
-        ahead, packed = 0, packed and x.dtype != torch.bfloat16
+        ahead, cluster, packed = 0, 0, packed and x.dtype != torch.bfloat16
+    if cluster and parts > 1:
+        from . import softmax_cluster
+
+        if softmax_cluster.has_room(parts, warps):
+            softmax_cluster.launch(x, y, parts, warps, line, ahead, packed, **options)
+            return y
     if parts == 1 and (line == 1 or width < 2 * line):
         softmax_rows[(triton.cdiv(height, rows),)](x, y, height, width, rows, block, ahead, num_warps=warps)
     else:

@@ -56,9 +56,16 @@ def tables_for(files: Mapping[str, bytes], device: str, arch: int, triton: str) 
         return tables_in(files, file_name(model, triton))
 
     tables = with_rows(of_model(FIRST_DEVICE), of_release(FIRST_DEVICE))
+    if device != FIRST_DEVICE:
+        # A smaller model or a MIG slice may have no room for such clusters, so only tuning chooses one.
+        tables = {kernel: [_without("cluster", row) for row in rows] for kernel, rows in tables.items()}
     if arch != 90:
         tables |= tables_in(files, "portable.json") | tables_in(files, f"sm_{arch // 10 * 10}.json")
     return with_rows(tables | of_model(device), of_release(device))
+
+
+def _without(setting: str, row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"choice": {key: value for key, value in row["choice"].items() if key != setting}}
 
 
 def look_up(tables: Tables, kernel: str, size: int, **kind: int) -> Choice:

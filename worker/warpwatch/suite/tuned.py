@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import triton
 
-from .tables import SHIPPED, Choice, Tables, look_up, read_files, tables_for
+from .tables import SHIPPED, Choice, Tables, look_up, read_files, release_of, tables_for
 
 MOST_THREADS = 1024
 
@@ -18,6 +18,15 @@ def architecture() -> int:
     """Gives 90 for sm_90 and so on, or 0 for a GPU that is not NVIDIA's."""
     target = triton.runtime.driver.active.get_current_target()
     return int(target.arch) if target.backend == "cuda" else 0
+
+
+def triton_release() -> tuple[int, ...]:
+    return tuple(map(int, release_of(triton.__version__).split(".")))
+
+
+def has_softmax_cluster(arch: int) -> bool:
+    """Later GPUs have clusters too, but this kernel has never run on one."""
+    return arch == 90 and triton_release() >= (3, 6)
 
 
 @functools.cache
@@ -37,8 +46,8 @@ def fit_to(choice: Choice, target: Any) -> Choice:
 
     AMD's warps can be 64 wide, and its compiler has no maxnreg. The bulk prefetch came with Hopper.
     """
-    is_nvidia = target.backend == "cuda"
-    has = {"maxnreg": is_nvidia, "prefetch_mib": is_nvidia and target.arch >= 90}
+    arch = target.arch if target.backend == "cuda" else 0
+    has = {"maxnreg": arch > 0, "prefetch_mib": arch >= 90, "cluster": has_softmax_cluster(arch)}
     fitted = {key: value for key, value in choice.items() if has.get(key, True)}
     if "warps" in fitted:
         fitted["warps"] = min(fitted["warps"], MOST_THREADS // target.warp_size)

@@ -163,7 +163,7 @@ def matmul(
     By default this is one launch. ``splits`` above 1 shares K among that many programs, whose results a
     further launch adds up. With ``upcast_first``, an earlier launch upcasts A, so that not every program has
     to. From Hopper on, these launches overlap through programmatic dependent launch. ``specialised`` chooses
-    Hopper's own kernel, where ``warps`` counts those of the consumers. ``dtype`` is that of the upcast values
+    Hopper's own kernel, whose consumers always have eight warps. ``dtype`` is that of the upcast values
     and the output, and can be fp32 for Triton's interpreter, which has no bf16 arithmetic.
     """
     # TMA needs rows of scales that are a multiple of 16 bytes long.
@@ -182,7 +182,7 @@ def matmul(
     if specialised:
         from . import sm90_fused
 
-        sm90_fused.launch(*left, b, b_scales, parts, (rows, columns, depth), stages, splits, warps // 4)
+        sm90_fused.launch(*left, b, b_scales, parts, (rows, columns, depth), stages, splits)
     else:
         matmul_fused[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
             *(*left, as_loadable(b, arch), b_scales, parts, M, N, K, rows, columns, depth, splits),

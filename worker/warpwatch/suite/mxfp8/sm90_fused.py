@@ -1,7 +1,7 @@
 """The fused mxfp8 matmul as a warp-specialised kernel for Hopper. Like the plain one, it computes B @ A.T.
 
 Two producer warps load B and A through TMA. Each consumer warpgroup upcasts 64 rows of B in its registers.
-Several consumers hide one another's waits. They either take different rows of B, or take turns along K and
+Two consumers hide one another's waits. They either take different rows of B, or take turns along K and
 add up their results at the end.
 """
 
@@ -17,6 +17,7 @@ from .pipeline import Descriptor, Shared, allocate_barriers, allocate_stages, de
 
 # The rows of B that one wgmma takes.
 WARPGROUP_ROWS = 64
+CONSUMERS = 2
 # Four neighbouring threads hold one scale group each, so K is permuted within this many values.
 SPAN = gl.constexpr(128)
 # TMA loads at least 16 bytes of a row. So a stage holds four words of scales, which cover this many values.
@@ -188,34 +189,18 @@ def matmul_streaming(
     row, column = gl.program_id(1) * BLOCK_M, gl.program_id(0) * TILES * BLOCK_N
     buffers, output = ((a_tiles, a_words), b_buffers, upcast_a, sums), (c, M, row, column)
     PLAN: gl.constexpr = (STEPS, TURNS, N)
-    if TILES * TURNS == 2:
-        (acc,) = gl.warp_specialize(
-            [
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(0))),
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(1))),
-                (producer, ((b, b_scales), buffers[1], barriers, column, STEPS)),
-                (producer, ((a, a_scales), buffers[0], barriers, row, STEPS)),
-            ],
-            [4, 1, 1],
-            [232, 24, 24],
-        )
-    else:
-        (acc,) = gl.warp_specialize(
-            [
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(0))),
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(1))),
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(2))),
-                (consumer, (buffers, barriers, output, PLAN, gl.constexpr(3))),
-                (producer, ((b, b_scales), buffers[1], barriers, column, STEPS)),
-                (producer, ((a, a_scales), buffers[0], barriers, row, STEPS)),
-            ],
-            [4, 4, 4, 1, 1],
-            [112, 112, 112, 24, 24],
-        )
+    (acc,) = gl.warp_specialize(
+        [
+            (consumer, (buffers, barriers, output, PLAN, gl.constexpr(0))),
+            (consumer, (buffers, barriers, output, PLAN, gl.constexpr(1))),
+            (producer, ((b, b_scales), buffers[1], barriers, column, STEPS)),
+            (producer, ((a, a_scales), buffers[0], barriers, row, STEPS)),
+        ],
+        [4, 1, 1],
+        [232, 24, 24],
+    )
     if TURNS > 1:
-        for turn in gl.static_range(TURNS - 1):
-            acc += sums.index(turn).load(acc.type.layout)
-        store_product(output, acc, N, 0)
+        store_product(output, acc + sums.index(0).load(acc.type.layout), N, 0)
 
 
 def launch(
@@ -227,15 +212,14 @@ def launch(
     tile: tuple[int, int, int],
     stages: int,
     splits: int,
-    consumers: int,
 ) -> None:
-    """Runs two or four ``consumers`` on tiles of rows by columns by depth. An upcast A has no scales."""
+    """Works on tiles of rows by columns by depth. An upcast A has no scales."""
     (rows, columns, depth), (M, K), N = tile, a.shape, len(b)
     tiles = columns // WARPGROUP_ROWS
-    turns = consumers // tiles
+    turns = CONSUMERS // tiles
     # A consumer that shared a stage with another turn's could mistake one phase of its barrier for another.
-    if consumers not in (2, 4) or tiles not in (1, consumers) or stages % turns:
-        raise ValueError(f"{consumers} consumers cannot share {columns} columns and {stages} stages")
+    if tiles not in (1, CONSUMERS) or stages % turns:
+        raise ValueError(f"two consumers cannot share {columns} columns and {stages} stages")
     a_words, b_words = (
         each.view(torch.int32) for each in (b_scales if a_scales is None else a_scales, b_scales)
     )

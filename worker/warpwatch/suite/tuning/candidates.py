@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import torch
 import triton
@@ -12,7 +13,7 @@ from warpwatch.bench import Case, Skip, benchmark
 from .. import mxfp8_matmul, softmax, vector_add
 from ..softmax_kernels import softmax_with
 from ..tables import Choice
-from ..tuned import architecture, tuned
+from ..tuned import architecture, has_softmax_cluster, tuned
 
 # This provider is timed beside the candidates, to show how good the winner is.
 PEER = "torch"
@@ -38,23 +39,11 @@ def fused_choices(*settings: tuple[int, ...]) -> list[Choice]:
 def specialised_choices(size: int) -> list[Choice]:
     """Hopper's fused kernel, for a skinny shape with ``size`` rows or for a small square one."""
     settings: dict[int, list[tuple[int, ...]]] = {
-        16: [
-            (16, 64, 256, 8, 4, 1),
-            (16, 64, 256, 8, 6, 1),
-            (16, 64, 256, 16, 4, 1),
-            (16, 64, 256, 8, 6, 1, 1),
-            (16, 64, 256, 16, 8, 1),
-        ],
-        32: [
-            (32, 64, 256, 8, 4, 1),
-            (32, 64, 256, 16, 4, 1),
-            (32, 64, 128, 16, 8, 1),
-            (32, 64, 256, 8, 4, 1, 1),
-            (32, 64, 256, 8, 6, 1, 1),
-        ],
+        16: [(16, 64, 256, 8, 4, 1), (16, 64, 256, 8, 6, 1), (16, 64, 256, 8, 6, 1, 1)],
+        32: [(32, 64, 256, 8, 4, 1), (32, 64, 256, 8, 4, 1, 1), (32, 64, 256, 8, 6, 1, 1)],
         64: [(64, 64, 256, 8, 4, 1, 1), (64, 64, 128, 8, 8, 1, 1), (64, 128, 256, 8, 3, 2, 1)],
         128: [(128, 64, 128, 8, 4, 1, 1), (128, 128, 128, 8, 4, 2, 1)],
-        512: [(32, 64, 256, 8, 2, 1), (32, 64, 128, 16, 4, 1)],
+        512: [(32, 64, 256, 8, 2, 1)],
         1024: [(128, 64, 128, 8, 4, 1, 1), (64, 128, 128, 8, 6, 1, 1)],
         2048: [(256, 128, 128, 8, 2, 1, 1), (128, 128, 128, 8, 4, 1, 1)],
     }
@@ -155,6 +144,18 @@ def tune_mxfp8_portable(size: int, device: torch.device) -> Case:
     return with_candidates(case, mxfp8_matmul.matmul_with, present, choices + one_launch_choices(size))
 
 
+def cluster_choices(whole: int, bits: int, line: int) -> Iterator[Choice]:
+    for ctas, per_thread in product((4, 8, 16), (32, 64, 128)):
+        warps = whole // ctas // per_thread // 32
+        if 2 <= warps <= 8 and (per_thread < 128 or bits == 16 or ctas == 16):
+            choice = {"rows": 1, "block": whole // ctas, "warps": warps, "line": line}
+            yield (
+                choice
+                | ({"packed": 1} if bits == 16 and per_thread > 32 else {})
+                | {"prefetch_mib": 4, "cluster": 1}
+            )
+
+
 def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
     whole, aligned = triton.next_power_of_2(width), width % 16 == 0
     # An unaligned row is read in lines of a sector or more.
@@ -173,9 +174,13 @@ def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
     ]
     if not aligned and not parts:
         parts = [{"rows": 1, "block": whole, "warps": warps, "line": line} for warps in (1, 2)]
-    yield from parts
+    if whole >= 16_384 and has_softmax_cluster(architecture()):
+        yield from cluster_choices(whole, bits, line)
+    else:
+        yield from parts
+        if architecture() >= 90:
+            yield from (choice | {"prefetch_mib": 4} for choice in parts)
     if architecture() >= 90:
-        yield from (choice | {"prefetch_mib": 4} for choice in parts)
         yield present | {"prefetch_mib": 8 if parts else 4}
 
 
