@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import fmean, median
 
 from warpwatch.formats.traces.names import given_params, stable_name
+from warpwatch.formats.traces.periodic import split_off_extra_launches, spread_evenly
 from warpwatch.formats.traces.steps import STEP
 from warpwatch.formats.traces.timeline import Activity, Step
 from warpwatch.schema.run import Result, StepPart, usual_mean
@@ -23,8 +24,9 @@ _LONGEST_PLACES = 40
 
 def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> list[Result]:
     """A kernel's samples are its mean launch in each step. The costliest kernel comes first."""
-    walls_ns, gpus_ns = [step.wall_ns for step in steps], [step.gpu_ns for step in steps]
-    sums_ns = [sum(each.time_ns for each in step.activities) for step in steps]
+    walls_ns = spread_evenly([step.wall_ns for step in steps], steps)
+    gpus_ns = spread_evenly([step.gpu_ns for step in steps], steps)
+    sums_ns = spread_evenly([sum(each.time_ns for each in step.activities) for step in steps], steps)
     idle_ns, overlap_ns = (
         max(round(each - usual_mean(gpus_ns)), 0)
         for each in (usual_mean(walls_ns), usual_mean(sums_ns, judged_by=gpus_ns))
@@ -36,22 +38,13 @@ def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> 
         Result(benchmark=name, provider="gpu", method="trace", samples_ns=_samples(gpus_ns), step=whole),
     ]
     kernels: list[tuple[float, int, Result]] = []
-    for (kernel, operator, inputs), launches in _by_inputs(steps).items():
-        for places, alike in _by_place(launches):
-            params = {
-                "step": "" if name == STEP else name,
-                "op": operator,
-                "inputs": inputs,
-                # Counted from another kernel, the same places would be other launches.
-                "launch": f"{places} from {steps[0].cut_at}" if places and steps[0].cut_at else places,
-            }
-            count = fmean(map(len, alike))
-            result = _result(
-                kernel, params, [fmean(e.time_ns for e in each) for each in alike if each], alike
-            )
-            result.step = StepPart(name=name, part="kernel", steps=len(steps), launches=count)
-            result.kernels[0].launches = max(round(count), 1)
-            kernels.append((-count * (result.time_ns or 0), len(kernels), result))
+    for (kernel, operator, inputs), places, alike in _series(steps):
+        params = {"step": "" if name == STEP else name, "op": operator, "inputs": inputs, "launch": places}
+        count = fmean(map(len, alike))
+        result = _result(kernel, params, [fmean(e.time_ns for e in each) for each in alike if each], alike)
+        result.step = StepPart(name=name, part="kernel", steps=len(steps), launches=count)
+        result.kernels[0].launches = max(round(count), 1)
+        kernels.append((-count * (result.time_ns or 0), len(kernels), result))
     return [*own[not has_wall :], *(result for _, _, result in sorted(kernels))]
 
 
@@ -63,6 +56,18 @@ def unrepeated_results(label: str, activities: Sequence[Activity]) -> list[Resul
             params = {"step": label, "op": operator, "inputs": inputs, "launch": places}
             results.append(_result(kernel, params, [each.time_ns for each in alike[0]], alike))
     return results
+
+
+def _series(steps: Sequence[Step]) -> Iterator[tuple[_Key, str, Launches]]:
+    """Yields each series of a step, with the words that tell it from the kernel's other ones."""
+    usual, extra = split_off_extra_launches(steps)
+    for key, launches in _by_inputs(usual).items():
+        for places, alike in _by_place(launches):
+            # Counted from another kernel, the same places would be other launches.
+            yield key, f"{places} from {steps[0].cut_at}" if places and steps[0].cut_at else places, alike
+    for key, launches in _by_inputs(extra).items():
+        for places, alike in _by_place(launches):
+            yield key, f"{places} periodic".lstrip(), alike
 
 
 def _by_inputs(steps: Sequence[Step]) -> dict[_Key, Launches]:

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from warpwatch.formats.traces.names import stable_name
 from warpwatch.formats.traces.numbered_ranges import without_counters, without_numbers
 from warpwatch.formats.traces.period import step_starts
+from warpwatch.formats.traces.periodic import in_whole_periods
 from warpwatch.formats.traces.timeline import Activity, Range, Step
 
 STEP = "step"
@@ -42,7 +43,7 @@ def find_steps(
         first_ns = min((each.start_ns for each in own), default=0)
         if covered_ns <= _LEAST_COVERED * sum(e.time_ns for e in activities if e.launched_ns >= first_ns):
             steps = cutter.by_period(has_ended)
-    return {name: _before_the_cut(_after_warm_up(same)) for name, same in steps.items()}
+    return {name: in_whole_periods(_before_the_cut(_after_warm_up(same))) for name, same in steps.items()}
 
 
 class _Cutter:

@@ -53,6 +53,8 @@ class Step(NamedTuple):
     wall_ns: float
     # The kernel at which a cycle of launches was cut into steps, if the program's own start is not known.
     cut_at: str = ""
+    # For each piece of periodic work that this step does, all the steps that do it.
+    periodic_work: frozenset[range] = frozenset()
 
     @property
     def gpu_ns(self) -> float:

@@ -1,0 +1,64 @@
+"""Spreads work that only every nth step does, such as an optimizer's update, over all the steps.
+
+A step that does such work would otherwise be left out as disturbed, and the work would seem to cost nothing.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from warpwatch.formats.traces.names import stable_name
+from warpwatch.formats.traces.timeline import Activity, Step
+from warpwatch.schema.run import usual_mean
+
+
+def in_whole_periods(steps: list[Step]) -> list[Step]:
+    """Marks the steps that do periodic work, and drops the first few if that leaves whole periods.
+
+    The work's share of a step then does not depend on how many steps were recorded.
+    """
+    counts = [Counter(stable_name(each.name) for each in step.activities) for step in steps]
+    schedules = set[range]()
+    for name in set[str]().union(*counts):
+        for usual in {each[name] for each in counts}:
+            busy = [index for index, each in enumerate(counts) if each[name] > usual]
+            period = busy[1] - busy[0] if len(busy) > 1 else 0
+            # Work at uneven intervals may well be a compilation, which must stay out.
+            if period and busy == list(schedule := range(busy[0] % period, len(steps), period)):
+                schedules.add(schedule)
+    marked = [
+        step._replace(periodic_work=frozenset(each for each in schedules if index in each))
+        for index, step in enumerate(steps)
+    ]
+    cycle = math.lcm(*(each.step for each in schedules))
+    return marked[len(steps) % cycle :] if cycle < len(steps) else marked
+
+
+def split_off_extra_launches(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
+    """Parts each step into its usual launches, and those that periodic work adds to the usual kernels.
+
+    Periodic work mostly ends a step, so a kernel's last launches are taken for the added ones.
+    """
+    plain = next((step.activities for step in reversed(steps) if not step.periodic_work), [])
+    usual = Counter(stable_name(each.name) for each in plain)
+    own_steps, extra_steps = [], []
+    for step in steps:
+        own, extra, seen = list[Activity](), list[Activity](), Counter[str]()
+        for each in step.activities:
+            seen[name := stable_name(each.name)] += 1
+            (extra if step.periodic_work and 0 < usual[name] < seen[name] else own).append(each)
+        own_steps.append(step._replace(activities=own))
+        extra_steps.append(step._replace(activities=extra))
+    return own_steps, extra_steps
+
+
+def spread_evenly(times_ns: Sequence[float], steps: Sequence[Step]) -> list[float]:
+    """Scales the times of each kind of step to the mean of all. Their noise, and any disturbance, stay."""
+    kinds = defaultdict(list)
+    for time_ns, step in zip(times_ns, steps, strict=True):
+        kinds[step.periodic_work].append(time_ns)
+    means_ns = {kind: usual_mean(same) for kind, same in kinds.items()}
+    if len(kinds) == 1 or not all(means_ns.values()):
+        return list(times_ns)
+    mean_ns = sum(means_ns[step.periodic_work] for step in steps) / len(steps)
+    return [each * mean_ns / means_ns[step.periodic_work] for each, step in zip(times_ns, steps, strict=True)]
