@@ -9,7 +9,7 @@ import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
-from .softmax_kernels import LOG2_E, LOWEST, exp_of_packed, prefetch
+from .softmax_kernels import LOG2_E, LOWEST, prefetch
 
 MOST_CTAS, MOST_WARPS = 16, 128
 # A mailbox is an mbarrier, followed by a word for each of the cluster's warps.
@@ -43,6 +43,22 @@ waiting:
     @!done bra waiting;
     mov.u32 $0, $1;
 }""")
+# These widen two values to fp32. $3 is always 0.
+WIDEN_BF16 = gl.constexpr("""{
+    .reg .b32 shift, high;
+    add.u32 shift, $3, 0x10000;
+    add.u32 high, $3, 0xffff0000;
+    mul.lo.u32 $0, $2, shift;
+    and.b32 $1, $2, high;
+}""")
+WIDEN_FP16 = gl.constexpr("""{
+    .reg .b32 pair;
+    .reg .b16 low, high;
+    xor.b32 pair, $2, $3;
+    mov.b32 {low, high}, pair;
+    cvt.f32.f16 $0, low;
+    cvt.f32.f16 $1, high;
+}""")
 READ_WORD = gl.constexpr("ld.volatile.shared.v2.f32 {$0, $1}, [$2];")
 
 
@@ -56,6 +72,33 @@ def by_warp(vector: int, warps: int, ctas: int) -> gl.BlockedLayout:
 @gluon.jit
 def exp(values: gl.tensor) -> gl.tensor:
     return gl.exp2(values * LOG2_E)
+
+
+@gluon.jit
+def widen(values: gl.tensor, zero: gl.tensor) -> gl.tensor:
+    ASSEMBLY: gl.constexpr = WIDEN_BF16 if values.dtype == gl.bfloat16 else WIDEN_FP16
+    return gl.inline_asm_elementwise(ASSEMBLY, "=r,=r,r,r,r", [values, zero[:, None]], gl.float32, True, 2)
+
+
+@gluon.jit
+def split_columns(values: gl.tensor, WIDTH: gl.constexpr) -> gl.tuple:
+    if values.shape[1] > WIDTH:
+        one, other = gl.split(values.reshape(values.shape[0], 2, values.shape[1] // 2).permute(0, 2, 1))
+        chunks = split_columns(one, WIDTH) + split_columns(other, WIDTH)
+    else:
+        chunks = (values,)
+    return chunks
+
+
+@gluon.jit
+def reduce_pieces(values: gl.tensor, WIDTH: gl.constexpr, MAX: gl.constexpr) -> gl.tensor:
+    """Gives each piece's maximum or sum, chunk by chunk. Triton 3.9's own order takes many more registers."""
+    chunks = split_columns(values, WIDTH)
+    reduced = chunks[0]
+    for index in gl.static_range(1, len(chunks)):
+        reduced = gl.maximum(reduced, chunks[index]) if MAX else reduced + chunks[index]
+    reduced = gl.max(reduced, 1) if MAX else gl.sum(reduced, 1)
+    return gl.convert_layout(reduced, gl.SliceLayout(1, values.type.layout), assert_trivial=True)
 
 
 @gluon.jit
@@ -93,11 +136,11 @@ def softmax_cluster(
     WIDE: gl.constexpr = by_warp(VECTOR, gl.num_warps(), gl.num_ctas())
     NARROW: gl.constexpr = by_warp(1, gl.num_warps(), gl.num_ctas())
     pieces = gl.arange(0, PIECES, gl.SliceLayout(1, WIDE))
-    mailbox = gl.inline_asm_elementwise(OPEN_MAILBOX, "=r,r", [pieces], gl.int32, False, 1)
     start = gl.program_id(0).to(gl.int64) * N
     if AHEAD:
         SHARE: gl.constexpr = gl.num_warps() * SPAN
         prefetch(source, start + pieces * SPAN + AHEAD, SHARE, gl.num_programs(0).to(gl.int64) * N)
+    mailbox = gl.inline_asm_elementwise(OPEN_MAILBOX, "=r,r", [pieces], gl.int32, False, 1)
     if LINE > 1:
         # As in softmax_parts, the first warp also takes the unaligned elements at both ends of the row.
         first, last = (start + LINE - 1) // LINE * LINE, (start + N) // LINE * LINE
@@ -113,13 +156,13 @@ def softmax_cluster(
     columns = pieces[:, None] * SPAN + within
     mask = (within < SPAN) & (columns < length)
     loaded = gl.load(source + first + columns, mask, -float("inf"))
-    maximum = gl.maximum(gl.max(loaded.to(gl.float32), 1), LOWEST)
+    maximum = gl.maximum(reduce_pieces(loaded.to(gl.float32), 32 * VECTOR, MAX=True), LOWEST)
     if LINE > 1:
         maximum = gl.maximum(
             maximum, gl.convert_layout(gl.max(edge, 1), pieces.type.layout, assert_trivial=True)
         )
-    exps = exp_of_packed(loaded, maximum[:, None]) if PACKED else exp(loaded - maximum[:, None])
-    total = gl.sum(exps, 1)
+    exps = exp((loaded if loaded.dtype == gl.float32 else widen(loaded, pieces * 0)) - maximum[:, None])
+    total = reduce_pieces(exps, 32 * VECTOR, MAX=False)
     if LINE > 1:
         edge_max = gl.convert_layout(maximum, gl.SliceLayout(1, NARROW), assert_trivial=True)
         total += gl.convert_layout(
@@ -131,7 +174,9 @@ def softmax_cluster(
     row_max = gl.convert_layout(row_max, total.type.layout, assert_trivial=True)
     row_sum = gl.convert_layout(row_sum, total.type.layout, assert_trivial=True)
     if PACKED:
-        result = exp_of_packed(loaded, row_max[:, None]) * (1 / row_sum)[:, None]
+        # The compiler cannot tell that this is 0, so it cannot keep the widened values from before.
+        again = widen(loaded, (row_max < LOWEST).to(gl.int32))
+        result = gl.exp2(gl.fma(again - row_max[:, None], LOG2_E, -gl.log2(row_sum)[:, None]))
     else:
         result = exps * (exp(maximum - row_max) / row_sum)[:, None]
     gl.store(target + first + columns, result.to(loaded.dtype), mask)

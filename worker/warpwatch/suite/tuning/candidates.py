@@ -145,15 +145,16 @@ def tune_mxfp8_portable(size: int, device: torch.device) -> Case:
 
 
 def cluster_choices(whole: int, bits: int, line: int) -> Iterator[Choice]:
-    for ctas, per_thread in product((4, 8, 16), (32, 64, 128)):
-        warps = whole // ctas // per_thread // 32
-        if 2 <= warps <= 8 and (per_thread < 128 or bits == 16 or ctas == 16):
-            choice = {"rows": 1, "block": whole // ctas, "warps": warps, "line": line}
-            yield (
-                choice
-                | ({"packed": 1} if bits == 16 and per_thread > 32 else {})
-                | {"prefetch_mib": 4, "cluster": 1}
-            )
+    for ctas, per_thread in product((4, 8, 16), (32, 64)):
+        if not 2 <= (warps := whole // ctas // per_thread // 32) <= 8:
+            continue
+        packed = {"packed": 1} if bits == 16 and per_thread == 64 else {}
+        choice = {"rows": 1, "block": whole // ctas, "warps": warps, "line": line, **packed}
+        yield (choice := choice | {"prefetch_mib": 4, "cluster": 1})
+        if ctas == 16 and line == 1:
+            # ptxas takes a few registers too many for these, and an SM then holds one CTA fewer.
+            held = 32 if packed else per_thread
+            yield from (choice | {"maxnreg": held + spare} for spare in ((16, 32) if packed else (16,)))
 
 
 def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
@@ -174,9 +175,9 @@ def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
     ]
     if not aligned and not parts:
         parts = [{"rows": 1, "block": whole, "warps": warps, "line": line} for warps in (1, 2)]
-    if whole >= 16_384 and has_softmax_cluster(architecture()):
+    if has_clusters := has_softmax_cluster(architecture()):
         yield from cluster_choices(whole, bits, line)
-    else:
+    if whole < 16_384 or not has_clusters:
         yield from parts
         if architecture() >= 90:
             yield from (choice | {"prefetch_mib": 4} for choice in parts)
