@@ -46,7 +46,7 @@ def is_the_compilers(file, line):
     """Triton tells each warp its role through a byte of shared memory, between barriers that the warps reach
     at different addresses. racecheck takes that for a race, at the line where the kernel is declared.
     """
-    source = source_of("suite") / file
+    source = source_of("suite") / "mxfp8" / file
     return source.exists() and source.read_text().splitlines()[int(line) - 1].startswith("def matmul_")
 
 
