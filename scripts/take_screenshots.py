@@ -26,7 +26,8 @@ with tempfile.TemporaryDirectory() as home:
         alert_id = client.status(EXAMPLE).regressions[0].alert_id
     paths = {"alert": f"/alerts/{alert_id}", "sweep": f"/sweep?project={EXAMPLE}&benchmark=softmax"}
     with serving(settings, Config(), "127.0.0.1", 0) as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = shutil.which("chromium") or shutil.which("chromium-headless-shell")
+        browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1200, "height": 790})
         for name, path in paths.items():
             page.goto(url + path, wait_until="networkidle")

@@ -84,13 +84,16 @@ def test_a_newcomer_finds_the_examples_planted_alert(visit, host):
         assert facts["Why"].startswith("spills 0 → 5,416 bytes a thread")
         expect(walk.page.locator("main").get_by_text("planted", exact=True).first).to_be_visible()
         # Its commits, at which no softmax ran, leave no gap in that history.
-        history = visit(f"{example.url}/history", project="example", benchmark="softmax")
+        on_h100 = {"project": "example", "device": "NVIDIA H100 80GB HBM3"}
+        history = visit(f"{example.url}/history", benchmark="softmax", **on_h100)
         assert len(history.ticks()) == 5
+        versus = visit(f"{example.url}/versus", project="example", benchmark="mxfp8_matmul")
+        assert [row[0] for row in versus.rows()[:2]] == ["NVIDIA H100 80GB HBM3", "NVIDIA H200"]
 
         walk = Walk(visit(f"{example.url}/branches", charts=False, project="example"))
         slowed = walk.click("planted-slowdown").rows()[0]
         assert slowed[:5] == ["slower", "planted_add n=67108864", "triton", "261.4 µs", "266.6 µs"]
-        releases = visit(f"{example.url}/releases", charts=False, project="example")
+        releases = visit(f"{example.url}/releases", charts=False, **on_h100)
         expect(releases.page.locator(".ready strong").first).to_have_text(
             "At a cost: 4 slower, compile time grew in 1, and 2 went unmeasured in the head"
         )
