@@ -9,7 +9,7 @@ import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
-from .softmax_kernels import LOG2_E, LOWEST, prefetch
+from .softmax_shared import LOG2_E, LOWEST, prefetch
 
 MOST_CTAS, MOST_WARPS = 16, 128
 # A mailbox is an mbarrier, followed by a word for each of the cluster's warps.

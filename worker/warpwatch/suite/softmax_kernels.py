@@ -6,41 +6,18 @@ import torch
 import triton
 import triton.language as tl
 
+from .softmax_shared import LOG2_E, LOWEST, prefetch
 from .tuned import tuned
 
-# A part that holds only minus infinity uses this as its maximum, so that no subtraction gives NaN.
-LOWEST = tl.constexpr(-3.4028234e38)
 # Each poll takes about a microsecond, and a row's programs start within a few microseconds of each other.
 MAX_POLLS = tl.constexpr(128)
 # The number of elements that each lane loads at a time when a program scans a row alone.
 SCAN_STEP = tl.constexpr(4)
-LOG2_E = tl.constexpr(1.4426950408889634)
-BULK_PREFETCH = tl.constexpr("""{
-    .reg .pred chosen;
-    .reg .b32 thread;
-    mov.u32 thread, %tid.x;
-    setp.eq.u32 chosen, thread, 0;
-    setp.ne.and.u32 chosen, $2, 0, chosen;
-    @chosen cp.async.bulk.prefetch.L2.global [$1], $2;
-    mov.u32 $0, 0;
-}""")
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 if INTERPRETED:
     # The interpreter runs programs one after another, so polling is useless. Its loop iterations are also
     # slow.
     MAX_POLLS, SCAN_STEP = tl.constexpr(1), tl.constexpr(512)
-
-
-@triton.jit
-def prefetch(source: tl.tensor, first: tl.tensor, count: tl.tensor, size: tl.tensor) -> None:
-    """Has one thread ask L2 for ``count`` elements from ``first``, as far as they are among ``size``.
-
-    A later program finds its part there, so the bytes in flight are no longer limited by the registers.
-    """
-    # The address and the length must be multiples of 16 bytes.
-    start, end = (source + first).to(tl.int64) & -16, (source + tl.minimum(first + count, size)).to(tl.int64)
-    length = tl.maximum(end - start, 0).to(tl.int32) & -16
-    tl.inline_asm_elementwise(BULK_PREFETCH, "=r,l,r", [start, length], tl.int32, False, 1)
 
 
 @triton.jit
