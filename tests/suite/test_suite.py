@@ -29,6 +29,11 @@ def test_packed_rows_take_less_than_a_register_and_a_quarter_for_each_element(aw
     assert "cp.async.bulk.prefetch.L2" in kernel.code["ptx"]
 
 
+def test_a_clusters_register_cap_does_not_make_the_plain_kernel_spill(awkward, one):
+    kernel = one(awkward, "borrowed_cap", "triton").kernels[-1]
+    assert (kernel.name, kernel.spill_bytes) == ("softmax_parts", 0)
+
+
 @pytest.fixture(scope="module")
 def compiled(measured):
     small = "n=4096 or size=256 or (N=50257 and not softmax_half) or (N=781 and dtype=bfloat16)"

@@ -55,6 +55,13 @@ def awkward_packed(device):
 
 
 @benchmark
+def borrowed_cap(device):
+    """An untuned model takes this from the H100, without its cluster."""
+    kernel = partial(softmax_with, rows=1, block=2048, warps=2, line=1, maxnreg=48)
+    return softmax_case(2, 32_768, torch.float32, device, triton=kernel)
+
+
+@benchmark
 def awkward_fused(device):
     """It is in fp32, which the interpreter can check. No dimension is a multiple of its tile."""
     tiles = {"rows": 16, "columns": 64, "depth": 128, "warps": 4, "stages": 2}

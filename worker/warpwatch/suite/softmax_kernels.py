@@ -171,10 +171,11 @@ def softmax_with(
 
     Narrow rows are grouped, because programs for single rows could not be launched fast enough to saturate
     memory. Rows of an odd width are read in aligned lines of ``line`` elements, and their unaligned ends
-    separately. ``options`` go to the compiler. A register cap there lets an SM hold more of the programs that
-    are waiting. So does ``packed``, which keeps 16-bit values as they were loaded, and computes their
-    exponentials twice. From Hopper on, a program can prefetch what lies ``prefetch_mib`` ahead of its part.
-    With ``cluster``, the programs of a row form a cluster, unless they are too many for one.
+    separately. ``packed`` keeps 16-bit values as they were loaded, and computes their exponentials twice, so
+    that an SM holds more of the programs that are waiting. From Hopper on, a program can prefetch what lies
+    ``prefetch_mib`` ahead of its part. With ``cluster``, the programs of a row form a cluster, unless they
+    are too many for one. ``options`` go to the compiler of that kernel alone, since a register cap that suits
+    it makes the plain one spill.
     """
     height, width = x.shape
     y, parts = torch.empty_like(x), triton.cdiv(width, block)
@@ -194,7 +195,7 @@ def softmax_with(
         partials = torch.zeros(height * parts, dtype=torch.int64, device=x.device) if parts > 1 else None
         lanes = max(32 * warps, triton.next_power_of_2(parts))
         softmax_parts[(height * parts,)](
-            x, y, partials, width, parts, block, line, lanes, ahead, packed, num_warps=warps, **options
+            x, y, partials, width, parts, block, line, lanes, ahead, packed, num_warps=warps
         )
     return y
 
