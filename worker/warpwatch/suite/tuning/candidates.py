@@ -164,7 +164,10 @@ def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
     if whole <= 16_384:
         for tile in sorted({max(whole, each) for each in (1024, 4096)}):
             for per_thread in (8, 16, 32) if whole < 8192 else (32, 64):
-                yield {"rows": tile // whole, "block": whole, "warps": tile // per_thread // 32, "line": 1}
+                choice = {"rows": tile // whole, "block": whole, "warps": tile // per_thread // 32, "line": 1}
+                yield choice
+                if whole >= 8192 and architecture() >= 90:
+                    yield choice | {"prefetch_mib": 8}
     # A program takes a part of one row, with 32 or 64 elements for each thread.
     shapes = [(2048, 2), (4096, 4), (8192, 8), (4096, 2), (8192, 4), *[(16_384, 8)] * (bits == 16)]
     parts = [
