@@ -14,9 +14,9 @@ from .tables import SHIPPED, Choice, Tables, look_up, read_files, release_of, ta
 MOST_THREADS = 1024
 
 
-def architecture() -> int:
-    """Gives 90 for sm_90 and so on, or 0 for a GPU that is not NVIDIA's."""
-    target = triton.runtime.driver.active.get_current_target()
+def architecture(target: Any = None) -> int:
+    """Gives 90 for sm_90 and so on, or 0 for a GPU that is not NVIDIA's. The default is the one in use."""
+    target = target or triton.runtime.driver.active.get_current_target()
     return int(target.arch) if target.backend == "cuda" else 0
 
 
@@ -46,7 +46,7 @@ def fit_to(choice: Choice, target: Any) -> Choice:
 
     AMD's warps can be 64 wide, and its compiler has no maxnreg. The bulk prefetch came with Hopper.
     """
-    arch = target.arch if target.backend == "cuda" else 0
+    arch = architecture(target)
     has = {"maxnreg": arch > 0, "prefetch_mib": arch >= 90, "cluster": has_softmax_cluster(arch)}
     fitted = {key: value for key, value in choice.items() if has.get(key, True)}
     if "warps" in fitted:

@@ -43,13 +43,18 @@ def split_off_extra_launches(steps: Sequence[Step]) -> tuple[list[Step], list[St
     usual = Counter(stable_name(each.name) for each in plain)
     own_steps, extra_steps = [], []
     for step in steps:
-        own, extra, seen = list[Activity](), list[Activity](), Counter[str]()
-        for each in step.activities:
-            seen[name := stable_name(each.name)] += 1
-            (extra if step.periodic_work and 0 < usual[name] < seen[name] else own).append(each)
+        own, extra = _split(step.activities, usual) if step.periodic_work else (step.activities, [])
         own_steps.append(step._replace(activities=own))
         extra_steps.append(step._replace(activities=extra))
     return own_steps, extra_steps
+
+
+def _split(activities: Sequence[Activity], usual: Counter[str]) -> tuple[list[Activity], list[Activity]]:
+    own, extra, seen = list[Activity](), list[Activity](), Counter[str]()
+    for each in activities:
+        seen[name := stable_name(each.name)] += 1
+        (extra if 0 < usual[name] < seen[name] else own).append(each)
+    return own, extra
 
 
 def spread_evenly(times_ns: Sequence[float], steps: Sequence[Step]) -> list[float]:
