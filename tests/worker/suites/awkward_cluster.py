@@ -10,7 +10,7 @@ from warpwatch.suite.softmax_kernels import softmax_with
 from warpwatch.suite.tuned import architecture, has_softmax_cluster
 
 
-# The first width leaves most warps of two CTAs nothing to do. The last has too many parts for a cluster.
+# The first width leaves three of its 16 warps nothing to do. The last has too many parts for a cluster.
 @benchmark(width=[8193, 20_000, 50_257, 131_072, 131_073], dtype=[torch.float32, torch.bfloat16])
 def cluster(width, dtype, device):
     if not has_softmax_cluster(architecture()):
