@@ -27,5 +27,27 @@ class Timeline:
             name: [(each.wall_ns / 1000, each.gpu_ns / 1000) for each in own] for name, own in found.items()
         }
 
-    def results(self):
-        return program_results(self.activities, self.ranges, None, "")[0]
+    def results(self, has_ended=False):
+        return program_results(self.activities, self.ranges, None, "", has_ended=has_ended)[0]
+
+
+def training(count, extra=lambda step: [], named="train", model=MODEL, tuning=None):
+    """Gives the results of a whole program. ``extra`` gives the kernels that a step adds to the model's.
+
+    With a random generator as ``tuning``, the caches are cold: each new launch is compiled and autotuned.
+    """
+    timeline, seen = Timeline(), set()
+    for step in range(count):
+        start = timeline.now
+        timeline.now += 200_000
+        for launch in [*model, *extra(step)]:
+            if tuning and launch not in seen:
+                timeline.launch([("flush", 60), launch] * tuning.randint(5, 30), wait_us=3_000_000)
+            seen.add(launch)
+            timeline.launch([launch])
+        timeline.ranges += [Range(named, start, timeline.now)] if named else []
+    return timeline.results(has_ended=True)
+
+
+def every(period, work, phase=-1):
+    return lambda step: work * (step % period == phase % period)

@@ -15,6 +15,7 @@ from warpwatch.analysis.changepoints.observations import DetectedChange, Key, Ob
 from warpwatch.analysis.compare.causes.find import causes_of
 from warpwatch.analysis.compare.comparison import step_causes
 from warpwatch.analysis.compare.costs import only_the_host_differs
+from warpwatch.analysis.compare.steps.comparable import OTHER_STEPS
 from warpwatch.analysis.series.commit_order import commits_between
 from warpwatch.schema.alerts import WORSE
 from warpwatch.schema.levels import BY_KIND, LEVELS
@@ -192,14 +193,18 @@ class Reconciler:
             values.update(verification=None, job_id=None)
         parents = self.history.parents
         if row and (row.before_run, row.after_run) == (before[0], after[0]):
-            return values | {
-                "commits": commits_between(found.before.point.commit, found.after.point.commit, parents)
-            }
-        costs = {each.order: each.cost for each in self.control}
-        old, new = costs.get(found.before.order), costs.get(found.after.order)
-        return values | change_columns(
-            self.results, parents, before, after, found.ratio, new / old if old and new else None
-        )
+            values["commits"] = commits_between(found.before.point.commit, found.after.point.commit, parents)
+            causes = row.causes
+        else:
+            costs = {each.order: each.cost for each in self.control}
+            old, new = costs.get(found.before.order), costs.get(found.after.order)
+            values |= change_columns(
+                self.results, parents, before, after, found.ratio, new / old if old and new else None
+            )
+            causes = values["causes"]
+        if found.ratio and any(each.get("name") == OTHER_STEPS for each in causes):
+            values.update(negligible=True, explanation="steps")
+        return values
 
     def _outcome(self, row: Row | None, kind: str, before: int, after: int, ratio: float | None) -> Values:
         """Returns the columns that say if a regression has recovered, or else if its decision still holds."""

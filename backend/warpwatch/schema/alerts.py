@@ -70,7 +70,8 @@ class Change(Blame, SeriesName):
     ] = None
     confirmed: Annotated[bool, Field(description="Whether a second run has shown it.")] = True
     explanation: Annotated[
-        Literal["machine", "mode"] | None, Field(description="What made a clear step that is not the code's.")
+        Literal["machine", "mode", "steps"] | None,
+        Field(description="What made a clear step that is not the code's."),
     ] = None
     state: State
     reason: Annotated[str | None, Field(description="Why it has that state, where no person set it.")] = None

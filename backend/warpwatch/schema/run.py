@@ -147,6 +147,10 @@ class Uncertainty(Document):
     samples: Annotated[Count | None, Field(description="How many samples the figure summarises.")] = None
 
 
+# Work counts as periodic once it has occurred this often, since any two events are evenly spaced.
+FEWEST_PERIODS = 3
+
+
 class StepPart(Document):
     """What a result is to the step of a traced program."""
 
@@ -166,6 +170,12 @@ class StepPart(Document):
         Amount | None,
         Field(description="By how much the kernels' times exceed the GPU's, by running at once."),
     ] = None
+    marked: Annotated[
+        bool, Field(description="False if the step is the sequence of kernels that was found to repeat.")
+    ] = True
+    periods: Annotated[
+        list[Count], Field(description="Each n for which the time holds a share of every nth step's work.")
+    ] = []
 
 
 def usual_mean(samples: Sequence[float], judged_by: Sequence[float] | None = None) -> float:

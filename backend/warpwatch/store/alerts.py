@@ -102,6 +102,8 @@ def _reason(row: sa.Row[Any]) -> str | None:
         return "The controls moved as far between these runs, so the machine changed and not the code."
     if row.explanation == "mode":
         return "This series has often run at this speed and come back, as it would on a slower host."
+    if row.explanation == "steps":
+        return "The program was cut into other steps in these runs, so their times are not comparable."
     if row.recovered_run:
         place = f"at {row.recovered_at[:7]}" if row.recovered_at else "in a later run"
         return f"It {_RECOVERED[row.kind]} {place}."

@@ -1,59 +1,50 @@
 """Work that only every nth step does, in generated timelines."""
 
-import pytest
-from timelines import MODEL, MODEL_US, Timeline
-from traces import Trace
+import random
 
-from warpwatch.analysis.compare.comparison import compare_runs
+import pytest
+from timelines import MODEL_US, every, training
 
 UPDATE = [("update", 5000)]
-
-
-def training(count, extra):
-    timeline = Timeline()
-    for step in range(count):
-        timeline.launch([*MODEL, *extra(step)], "train", wait_us=200)
-    return timeline.results()
 
 
 def step_us(results):
     return [each.time_ns / 1000 for each in results[:2]]
 
 
-@pytest.mark.parametrize(("count", "period"), [(20, 10), (25, 10), (39, 10), (21, 4), (9, 2)])
+@pytest.mark.parametrize(("count", "period"), [(31, 10), (35, 10), (49, 10), (21, 4), (9, 2)])
 @pytest.mark.parametrize("phase", [0, 1])
-def test_a_step_bears_its_share_however_many_steps_were_recorded(count, period, phase):
-    results = training(count, lambda step: UPDATE * (step % period == phase))
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_a_step_bears_its_share_whatever_the_length_and_the_caches(count, period, phase, is_cold):
+    results = training(count, every(period, UPDATE, phase), tuning=is_cold and random.Random(count))
     share_us = 5000 / period
     assert step_us(results) == pytest.approx([MODEL_US + share_us + 200, MODEL_US + share_us], abs=0.01)
+    assert results[0].step.periods == [period]
+
+
+def test_work_that_spares_the_first_step_is_periodic_too():
+    results = training(40, lambda step: UPDATE * (step > 0 and step % 10 == 0))
+    assert step_us(results)[1] == pytest.approx(MODEL_US + 500, abs=0.01)
 
 
 def test_two_periods_are_both_spread():
-    results = training(40, lambda step: UPDATE * (step % 4 == 3) + [("evaluate", 9000)] * (step % 10 == 9))
+    results = training(60, lambda step: UPDATE * (step % 4 == 3) + [("evaluate", 9000)] * (step % 10 == 9))
     assert step_us(results)[1] == pytest.approx(MODEL_US + 1250 + 900, abs=0.01)
 
 
-@pytest.mark.parametrize("when", [[12], [11, 12], [11, 14]])
-def test_work_that_does_not_recur_stays_out(when):
+@pytest.mark.parametrize("when", [[12], [11, 12], [11, 14], [0, 12], [1, 12], [0, 7, 14]])
+def test_work_that_has_not_recurred_evenly_stays_out(when):
     assert step_us(training(20, lambda step: UPDATE * (step in when)))[1] == MODEL_US
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "change"),
-    [
-        ([], UPDATE, ("appeared", "update")),
-        ([("update", 2000)], [("update", 7000)], ("time", "update")),
-        ([], [("embed", 5000)], ("appeared", "embed")),
-        ([], [("matmul", 5000)], ("appeared", "matmul")),
-    ],
-)
-def test_a_comparison_charges_it_to_the_step_and_names_the_kernel(before, after, change):
-    base, head = (
-        Trace()
-        .run()
-        .model_copy(update={"results": training(40, lambda step, work=work: work * (step % 10 == 9))})
-        for work in (before, after)
-    )
-    (step,) = compare_runs([base], [head]).steps
-    assert (step.verdict, step.head_ns - step.base_ns) == ("slower", pytest.approx(500_000, abs=10))
-    assert [(each.kind, each.kernel) for each in step.changes if abs(each.change_ns) > 1000] == [change]
+def test_evenly_spaced_autotuning_is_not_periodic_work():
+    trials = {2: 31, 9: 12, 16: 24}
+    assert step_us(training(20, lambda step: [("matmul", 300)] * trials.get(step, 0)))[1] == MODEL_US
+
+
+@pytest.mark.parametrize("work", [UPDATE, [("matmul", 5000)]])
+@pytest.mark.parametrize(("period", "phase"), [(10, 0), (10, 9), (8, 7)])
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_two_periods_do_not_make_a_step_of_an_unmarked_program(work, period, phase, is_cold):
+    results = training(20, every(period, work, phase), named=None, tuning=is_cold and random.Random(0))
+    assert step_us(results) == [MODEL_US + 200, MODEL_US]

@@ -15,6 +15,7 @@ from warpwatch.analysis.compare.steps.accounting import (
     profile_account,
     step_accounts,
 )
+from warpwatch.analysis.compare.steps.comparable import OTHER_STEPS, withhold_if_incomparable
 from warpwatch.analysis.compare.steps.equal_clock import judge_at_equal_clock
 from warpwatch.analysis.compare.verdicts import judge_readings, threshold_percent
 from warpwatch.schema.answers.comparison import Cause, Comparison, Pair, Side, Verdict
@@ -88,6 +89,8 @@ def compare_readings(
             control_ratios.get((benchmark, params)),
             project.cost_thresholds if project else None,
         )
+        if old and new and old[-1].step and new[-1].step.get("part") in ("wall", "gpu"):
+            withhold_if_incomparable(JudgedPair(pair, old, new), before, after)
         # With no GPU, the CPU's time is only a placeholder. On a shared runner it varies eightfold.
         if (benchmark, params) in compiled and series.method == "wall":
             if pair.verdict in ("slower", "faster"):
@@ -126,14 +129,14 @@ def _step_names(readings: Sequence[Reading]) -> set[str]:
 
 
 def step_causes(step: SeriesKey, before: Sequence[Reading], after: Sequence[Reading]) -> list[Cause]:
-    """Returns the largest parts of a step's change between two runs."""
+    """Returns the largest parts of a step's change between two runs, or why its times are not comparable."""
     comparison = compare_readings([before[0].run], [after[0].run], before, after, None, {})
     own = (
         pair
         for pair in comparison.items
         if (pair.benchmark, params_key(pair.params), pair.provider) == step.key
     )
-    return [cause for pair in own for cause in pair.causes if cause.kind == "step"]
+    return [each for pair in own for each in pair.causes if each.kind == "step" or each.name == OTHER_STEPS]
 
 
 def narrowed(comparison: Comparison, benchmark: str | None, provider: str | None) -> Comparison:

@@ -1,9 +1,11 @@
 """Finds the step of a program that names none, as the sequence of kernels that repeats."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
+
+from warpwatch.schema.run import FEWEST_PERIODS
 
 # A kernel with less of the time does not shape the step. Otherwise, logging the loss in every tenth step
 # would make ten steps look like one.
@@ -32,14 +34,14 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float], has_ended: bool
     least_ns = _LEAST_SHARE * totals.total()
     places = [index for index, name in enumerate(names) if totals[name] > least_ns]
     major = [names[index] for index in places]
-    found = [each for share in _SEARCH_FROM if (each := _longest_repeats(major, round(share * len(major))))]
+    found = [each for share in _SEARCH_FROM for each in _longest_repeats(major, round(share * len(major)))]
     if not found:
         return [], False
 
     def merit(each: _Repeats) -> tuple[bool, int, int]:
         length = each.stop - each.start
-        # Two periods can be chance, as when two requests generate different numbers of tokens.
-        is_sure = length >= min(3 * each.period, len(major))
+        # A profile of two steps holds nothing else. In a whole program, that depends on what it autotunes.
+        is_sure = _has_recurred(major, each) or (length == len(major) and not has_ended)
         # Autotuning and a model's layers repeat too, but a whole step has more kinds of kernel than either.
         return is_sure, len(set(major[each.start : each.stop])), length
 
@@ -49,15 +51,24 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float], has_ended: bool
     return places[start + first : stop : period], is_own
 
 
-def _longest_repeats(items: Sequence[str], end: int) -> _Repeats | None:
-    """Finds the longest part that holds the item before ``end`` and at least two whole periods."""
+def _has_recurred(items: Sequence[str], repeats: _Repeats) -> bool:
+    """Whether the rarest kernels of a cycle run in a third one, of which autotuning may have taken a part.
+
+    Two periods can be chance, as when two requests generate different numbers of tokens.
+    """
+    cycle = Counter(items[repeats.start : repeats.start + repeats.period])
+    counts, fewest = Counter(items[repeats.start : repeats.stop]), min(cycle.values())
+    return all(counts[name] >= FEWEST_PERIODS * fewest for name in cycle if cycle[name] == fewest)
+
+
+def _longest_repeats(items: Sequence[str], end: int) -> Iterator[_Repeats]:
+    """Yields the longest parts that hold the item before ``end``, of two whole periods and of three."""
     matches = _prefix_matches(items[:end][::-1])
     spans = [(length + period, -period) for period, length in enumerate(matches) if 0 < period <= length]
-    if not spans:
-        return None
-    span, period = max(spans)[0], -max(spans)[1]
-    stop = next((at for at in range(end, len(items)) if items[at] != items[at - period]), len(items))
-    return _Repeats(end - span, stop, period)
+    longer = [(span, negated) for span, negated in spans if span >= FEWEST_PERIODS * -negated]
+    for span, negated in dict.fromkeys(max(each) for each in (spans, longer) if each):
+        stop = next((at for at in range(end, len(items)) if items[at] != items[at + negated]), len(items))
+        yield _Repeats(end - span, stop, -negated)
 
 
 def _prefix_matches(items: Sequence[str]) -> list[int]:

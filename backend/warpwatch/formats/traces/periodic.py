@@ -5,33 +5,45 @@ A step that does such work would otherwise be left out as disturbed, and the wor
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from warpwatch.formats.traces.names import stable_name
 from warpwatch.formats.traces.timeline import Activity, Step
-from warpwatch.schema.run import usual_mean
+from warpwatch.schema.run import FEWEST_PERIODS, usual_mean
 
 
-def in_whole_periods(steps: list[Step]) -> list[Step]:
-    """Marks the steps that do periodic work, and drops the first few if that leaves whole periods.
+def in_whole_periods(steps: list[Step], warm_up: int) -> list[Step]:
+    """Marks the steps that do periodic work, and keeps whole periods after the first ``warm_up`` steps.
 
-    The work's share of a step then does not depend on how many steps were recorded.
+    The work's share of a step then does not depend on how many steps were recorded. Its first occurrence is
+    warm-up too, since that may compile and autotune.
     """
     counts = [Counter(stable_name(each.name) for each in step.activities) for step in steps]
-    schedules = set[range]()
-    for name in set[str]().union(*counts):
-        for usual in {each[name] for each in counts}:
-            busy = [index for index, each in enumerate(counts) if each[name] > usual]
-            period = busy[1] - busy[0] if len(busy) > 1 else 0
-            # Work at uneven intervals may well be a compilation, which must stay out.
-            if period and busy == list(schedule := range(busy[0] % period, len(steps), period)):
-                schedules.add(schedule)
+    schedules = {
+        schedule for name in set[str]().union(*counts) for schedule in _schedules([c[name] for c in counts])
+    }
     marked = [
         step._replace(periodic_work=frozenset(each for each in schedules if index in each))
         for index, step in enumerate(steps)
-    ]
+    ][max([warm_up, *(each.start + 1 for each in schedules)]) :]
     cycle = math.lcm(*(each.step for each in schedules))
-    return marked[len(steps) % cycle :] if cycle < len(steps) else marked
+    return marked[len(marked) % cycle :] if cycle < len(marked) else marked
+
+
+def _schedules(counts: Sequence[int]) -> Iterator[range]:
+    """Yields the evenly spaced steps in which a kernel has the same added launches.
+
+    A step that autotunes has even more. The very first step is no evidence, since it often does.
+    """
+    least, steps_with = min(counts[len(counts) // 2 :]), defaultdict(list)
+    for index, count in enumerate(counts):
+        if index and count > least:
+            steps_with[count].append(index)
+    for count, alike in steps_with.items():
+        if (period := math.gcd(*(each - alike[0] for each in alike))) > 1:
+            schedule = range(alike[0] % period or period, len(counts), period)
+            if len(schedule) >= FEWEST_PERIODS and all(counts[each] >= count for each in schedule):
+                yield schedule
 
 
 def split_off_extra_launches(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:

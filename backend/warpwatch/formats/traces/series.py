@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -31,8 +32,9 @@ def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> 
         max(round(each - usual_mean(gpus_ns)), 0)
         for each in (usual_mean(walls_ns), usual_mean(sums_ns, judged_by=gpus_ns))
     )
-    whole = StepPart(name=name, part="gpu", steps=len(steps), overlap_ns=overlap_ns)
-    wall = StepPart(name=name, part="wall", steps=len(steps), idle_ns=idle_ns)
+    periods = sorted({each.step for step in steps for each in step.periodic_work})
+    part = partial(StepPart, name=name, steps=len(steps), marked=steps[0].is_marked, periods=periods)
+    whole, wall = part(part="gpu", overlap_ns=overlap_ns), part(part="wall", idle_ns=idle_ns)
     own = [
         Result(benchmark=name, provider="wall", method="wall", samples_ns=_samples(walls_ns), step=wall),
         Result(benchmark=name, provider="gpu", method="trace", samples_ns=_samples(gpus_ns), step=whole),

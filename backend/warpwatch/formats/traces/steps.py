@@ -43,7 +43,7 @@ def find_steps(
         first_ns = min((each.start_ns for each in own), default=0)
         if covered_ns <= _LEAST_COVERED * sum(e.time_ns for e in activities if e.launched_ns >= first_ns):
             steps = cutter.by_period(has_ended)
-    return {name: in_whole_periods(_before_the_cut(_after_warm_up(same))) for name, same in steps.items()}
+    return {name: _steady(same) for name, same in steps.items()}
 
 
 class _Cutter:
@@ -70,7 +70,7 @@ class _Cutter:
         names = [stable_name(each.name) for each in self._activities]
         starts, is_own = step_starts(names, [each.time_ns for each in self._activities], has_ended)
         steps = [self._step(first, stop, -math.inf, -math.inf) for first, stop in pairwise(starts)]
-        steps = steps if is_own else [each._replace(cut_at=names[starts[0]]) for each in steps]
+        steps = [each._replace(is_marked=False, cut_at="" if is_own else names[starts[0]]) for each in steps]
         # The first one has no step before it to start from.
         return {STEP: steps[1:] or steps} if steps else {}
 
@@ -96,13 +96,11 @@ def _outermost(ranges: Sequence[Range]) -> list[Range]:
     return outermost
 
 
-def _after_warm_up(steps: list[Step]) -> list[Step]:
-    """Autotuning and one-time setup show as leading steps with more launches than any later one."""
-    usual = max(len(step.activities) for step in steps[len(steps) // 2 :])
-    return steps[next(index for index, step in enumerate(steps) if len(step.activities) <= usual) :]
-
-
-def _before_the_cut(steps: list[Step]) -> list[Step]:
-    """An exception or a profiler's full buffer leaves a last step with fewer launches than any other."""
+def _steady(steps: list[Step]) -> list[Step]:
     counts = [len(step.activities) for step in steps]
-    return steps[:-1] if counts[-1] < min(counts[:-1], default=0) else steps
+    # Autotuning and one-time setup show as leading steps with more launches than any later one.
+    usual = max(counts[len(counts) // 2 :])
+    warm_up = next(index for index, count in enumerate(counts) if count <= usual)
+    # An exception or a profiler's full buffer leaves a last step with fewer launches than any other.
+    is_cut = counts[-1] < min(counts[warm_up:-1], default=0)
+    return in_whole_periods(steps[:-1] if is_cut else steps, warm_up)

@@ -51,6 +51,8 @@ class Step(NamedTuple):
 
     activities: list[Activity]
     wall_ns: float
+    # False if the step was found as the sequence of kernels that repeats.
+    is_marked: bool = True
     # The kernel at which a cycle of launches was cut into steps, if the program's own start is not known.
     cut_at: str = ""
     # For each piece of periodic work that this step does, all the steps that do it.

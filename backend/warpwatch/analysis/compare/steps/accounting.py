@@ -95,9 +95,9 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
             for part, pair in own.items()
             if pair.base and pair.base.time_ns and pair.head and pair.head.time_ns
         }
-        if "gpu" not in times:
+        if "gpu" not in times or own["gpu"].ratio is None:
             continue
-        middles = next([*map(_middle_runs, each[1:])] for part, each in parts if part == "gpu")
+        middles = next([*map(middle_runs, each[1:])] for part, each in parts if part == "gpu")
         kernels = (each for part, each in parts if part == "kernel")
         changes = _changes(
             [_kernel(each.pair, "step", *map(_in_step, each[1:], middles)) for each in kernels]
@@ -121,7 +121,7 @@ def step_accounts(judged: Sequence[JudgedPair]) -> list[StepAccount]:
     return accounts
 
 
-def _middle_runs(side: Sequence[Reading]) -> list[Reading]:
+def middle_runs(side: Sequence[Reading]) -> list[Reading]:
     """A side's time is the median of its runs, so it is these one or two runs that the parts add up to."""
     ordered = sorted((each for each in side if each.time_ns), key=lambda each: each.time_ns or 0)
     return ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
