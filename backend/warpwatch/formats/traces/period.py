@@ -45,10 +45,19 @@ def step_starts(names: Sequence[str], times_ns: Sequence[float], has_ended: bool
         # Autotuning and a model's layers repeat too, but a whole step has more kinds of kernel than either.
         return is_sure, len(set(major[each.start : each.stop])), length
 
-    start, stop, period = max(found, key=merit)
+    start, stop, period = max((each for each in found if not _is_a_detail(each, found)), key=merit)
     is_own = has_ended and stop == len(major)
     first = (stop - start) % period if is_own else _first_of(major[start : start + period])
     return places[start + first : stop : period], is_own
+
+
+def _is_a_detail(repeats: _Repeats, others: Sequence[_Repeats]) -> bool:
+    """Whether it is under a tenth of longer repeats around it, as a layer's three projections are."""
+    length = repeats.stop - repeats.start
+    return any(
+        each.start <= repeats.start and repeats.stop <= each.stop and 10 * length < each.stop - each.start
+        for each in others
+    )
 
 
 def _has_recurred(items: Sequence[str], repeats: _Repeats) -> bool:
