@@ -10,6 +10,7 @@ from traces import Trace
 
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.cli.output.compare_table import comparison_status
+from warpwatch.schema.config.file import Thresholds
 
 UPDATE = [("update", 5000)]
 
@@ -19,8 +20,9 @@ def header():
     return Trace().run()
 
 
-def compared(base, head):
-    return compare_runs(*([header().model_copy(update={"id": uuid4(), "results": e})] for e in (base, head)))
+def compared(base, head, thresholds=None):
+    sides = ([header().model_copy(update={"id": uuid4(), "results": each})] for each in (base, head))
+    return compare_runs(*sides, thresholds)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,13 @@ def test_ten_steps_that_were_found_as_one_are_not_ten_times_slower(longer, capsy
     comparison = compared(*sides)
     assert (comparison_status(comparison), comparison.steps) == (2, [])
     assert f"one step of the {longer} holds several" in " ".join(capsys.readouterr().err.split())
+
+
+def test_memory_over_its_threshold_still_fails_where_the_steps_are_not_comparable():
+    base, head = (training(count, every(10, UPDATE)) for count in (25, 40))
+    base[1].peak_memory_bytes, head[1].peak_memory_bytes = 2**30, 2**31
+    comparison = compared(base, head, Thresholds(cost_thresholds={"peak_memory": 5}))
+    assert (comparison.items[0].verdict, comparison_status(comparison)) == ("worse_resources", 1)
 
 
 def test_a_slower_kernel_still_fails_where_the_steps_are_not_comparable():

@@ -15,7 +15,7 @@ from warpwatch.analysis.compare.steps.accounting import (
     profile_account,
     step_accounts,
 )
-from warpwatch.analysis.compare.steps.comparable import OTHER_STEPS, withhold_if_incomparable
+from warpwatch.analysis.compare.steps.comparable import OTHER_STEPS, why_incomparable
 from warpwatch.analysis.compare.steps.equal_clock import judge_at_equal_clock
 from warpwatch.analysis.compare.verdicts import judge_readings, threshold_percent
 from warpwatch.schema.answers.comparison import Cause, Comparison, Pair, Side, Verdict
@@ -81,6 +81,7 @@ def compare_readings(
         series = (old or new)[-1].series
         benchmark, params, provider = series.key
         noise, threshold = noises.get((series.key, series.timing)), threshold_percent(project, benchmark)
+        is_step = old and new and old[-1].step and new[-1].step.get("part") in ("wall", "gpu")
         pair = judge_readings(
             old,
             new,
@@ -88,9 +89,8 @@ def compare_readings(
             threshold,
             control_ratios.get((benchmark, params)),
             project.cost_thresholds if project else None,
+            why_incomparable(old, new, before, after) if is_step else None,
         )
-        if old and new and old[-1].step and new[-1].step.get("part") in ("wall", "gpu"):
-            withhold_if_incomparable(JudgedPair(pair, old, new), before, after)
         # With no GPU, the CPU's time is only a placeholder. On a shared runner it varies eightfold.
         if (benchmark, params) in compiled and series.method == "wall":
             if pair.verdict in ("slower", "faster"):

@@ -79,10 +79,14 @@ def judge_readings(
     threshold_percent: float | None = None,
     control_ratio: float | None = None,
     cost_thresholds: Mapping[Cost, float] | None = None,
+    incomparable: Cause | None = None,
 ) -> Pair:
+    """``incomparable`` is a reason, from beyond these readings, why a change of time would mean nothing."""
     percent = THRESHOLD_PERCENT if threshold_percent is None else threshold_percent
     base, head = _counted(base, head)
     judgement = _judge_sides(base, head, noise, percent / 100)
+    if incomparable and judgement.verdict in ("slower", "faster"):
+        judgement = _Judgement("unsure", causes=[incomparable])
     causes, costs, verdict = [*judgement.causes], [], judgement.verdict
     if base and head:
         changed = judgement.moved or judgement.verdict not in _QUIET
