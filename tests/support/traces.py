@@ -35,6 +35,10 @@ class Trace:
     def kernels(self, part=""):
         return [each for each in self.events if each["cat"] == "kernel" and part in each["name"]]
 
+    def launches(self):
+        """Gives each kernel's name and microseconds, in the order in which they ran."""
+        return [(each["name"], each["dur"]) for each in sorted(self.kernels(), key=lambda each: each["ts"])]
+
     def without(self, *categories):
         self.events[:] = [each for each in self.events if each["cat"] not in categories]
         return self

@@ -57,8 +57,8 @@ def test_an_unchanged_program_gets_no_verdict_whatever_its_length_and_its_caches
 @pytest.mark.parametrize("named", ["train", None])
 @pytest.mark.parametrize(("period", "phase"), [(10, 0), (10, 9), (8, 7), (5, 0)])
 def test_twenty_steps_of_a_real_llama_with_an_evaluation_are_the_same_with_cold_caches(named, period, phase):
-    launches = sorted(Trace().kernels(), key=lambda each: each["ts"])
-    model = [(each["name"], each["dur"]) for each in launches[: len(launches) // 5]]
+    launches = Trace().launches()
+    model = launches[: len(launches) // 5]
     forward = model[: next(at for at, (name, _) in enumerate(model) if "cross_entropy" in name) + 1]
     evaluation = every(period, forward * 2, phase)
     comparison = compared(

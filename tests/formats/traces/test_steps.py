@@ -146,9 +146,9 @@ def test_two_whole_steps_are_enough_if_the_trace_holds_nothing_else():
 
 @pytest.mark.parametrize("steps", [2, 2.3, 2.6, 3, 5])
 def test_a_short_recording_of_a_real_llama_has_its_step_and_not_a_few_of_its_kernels(steps):
-    launches, timeline = sorted(Trace().kernels(), key=lambda each: each["ts"]), Timeline()
+    launches, timeline = Trace().launches(), Timeline()
     length = len(launches) // 5
-    timeline.launch((each["name"], each["dur"]) for each in launches[: int(steps * length)])
+    timeline.launch(launches[: int(steps * length)])
     found = find_steps(timeline.activities, [], has_ended=True)["step"]
     assert {len(each.activities) for each in found} == {length}
 
