@@ -64,7 +64,7 @@ def files_at(number, recorded):
     is_slow = number >= GUILTY
     if not recorded:
         return {"suite.py": f"# Note {number}\n" + SUITE.format(warps=2 if is_slow else 16)}
-    files = {name: (PROGRAMS / name).read_text() for name in ("llama.py", "in_turn.py")}
+    files = {name: (PROGRAMS / name).read_text() for name in ("llama.py", "squashing.py", "in_turn.py")}
     rounds = f"ROUNDS = {220 if is_slow else 200}  # Note {number}"
     return files | {"llama.py": files["llama.py"].replace("ROUNDS = 200", rounds)}
 

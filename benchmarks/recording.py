@@ -1,11 +1,11 @@
 """Checks `warpwatch record` on a GPU, with the programs in benchmarks/programs, which know nothing of it.
 
-    python benchmarks/recording.py FOLDER [--checks scripts models gate] [--modes MODE...] [--repeats 10]
+    python benchmarks/recording.py FOLDER [--checks CHECK...] [--modes MODE...] [--repeats 10]
 
 `models` records a small Llama in three modes, unchanged and with three planted changes. Both kinds of
 training run with a wide model and with a narrow one. It needs transformers and liger-kernel. `scripts`
-records a timing script in each of five styles. `gate` runs `record --against` on a small program, unchanged
-and with a slower kernel.
+records a timing script in each of five styles. `periodic` records a program that evaluates in every eighth
+step. `gate` runs `record --against` on a small program, unchanged and with a slower kernel.
 
 The runs are kept in FOLDER, and one that is there already is not measured again. All programs do their
 imports first, and then use the GPU in turn. A Python that started meanwhile would stall the one that is
@@ -48,7 +48,8 @@ SCRIPTS = {
     "proton": "with_proton.py",
 }
 GATES = {"unchanged": {}, "slower": {"ROUNDS = 200": "ROUNDS = 220", "KEPT_MIB = 1000": "KEPT_MIB = 1200"}}
-CHECKS = ("scripts", "models", "gate")
+MARKINGS = {"marked": " --marked", "unmarked": ""}
+CHECKS = ("scripts", "periodic", "models", "gate")
 RECORD = [sys.executable, "-m", "warpwatch.cli", "record", "--project=programs"]
 UNRECORDED = 2
 IMPORTING = max(len(os.sched_getaffinity(0)) - 4, 2)
@@ -270,6 +271,30 @@ def judge_script(bench, style):
         bench.check(all(each.peak_memory_bytes for each in first.results), "each case has its peak memory")
 
 
+def periodic_jobs():
+    changes = {"warm": "", "cold": " --change cold", "slower": " --change slower"}
+    jobs = [
+        (f"{marking}-{change}", f"evaluating.py{option}{changed}", marking)
+        for marking, option in MARKINGS.items()
+        for change, changed in changes.items()
+    ]
+    return [(f"warm-{label}", line, name) for label, line, name in jobs[:3:2]], jobs
+
+
+def judge_periodic(bench, marking):
+    warm, cold, slower = (bench.run(f"{marking}-{change}") for change in ("warm", "cold", "slower"))
+    print(f"an evaluation in every eighth step, {marking}, on {warm.machine.device}:")
+    wall = next(each for each in warm.results if each.step.part == "wall").time_ns / 1e6
+    (own,) = bench.figures(f"{marking}-warm")
+    bench.check(abs(wall / own - 1) < 0.01, f"its mean step of {own:.3f} ms is found as {wall:.3f} ms")
+    both_ways = [compare_runs([a], [b]) for a, b in permutations((warm, cold))]
+    quiet = not any(named(each) or each.inconclusive for each in both_ways)
+    bench.check(quiet, "cold caches against warm ones give no verdict")
+    kernels = {each.benchmark for each in warm.results if each.step.part == "kernel"}
+    found = [named(compare_runs([base], [slower])) & kernels for base in (warm, cold)]
+    bench.check(found == [{"squash_kernel"}] * 2, f"a slower evaluation names {found}")
+
+
 def measure_gates(bench):
     repository, source = bench.scratch / "repository", (PROGRAMS / "replay.py").read_text()
     repository.mkdir()
@@ -313,6 +338,10 @@ def main():
         if "scripts" in options.checks:
             warm_ups, jobs = script_jobs()
             judges += [partial(judge_script, bench, style) for style in SCRIPTS]
+        if "periodic" in options.checks:
+            more_warm_ups, more_jobs = periodic_jobs()
+            warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs
+            judges += [partial(judge_periodic, bench, marking) for marking in MARKINGS]
         if "models" in options.checks:
             more_warm_ups, more_jobs = model_jobs(options.modes, options.repeats)
             warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs

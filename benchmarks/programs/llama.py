@@ -9,9 +9,8 @@ import time
 from statistics import median
 
 import torch
-import triton
-import triton.language as tl
 from liger_kernel.transformers import apply_liger_kernel_to_llama
+from squashing import squash
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
 ROUNDS = 200
@@ -19,21 +18,6 @@ ROUNDS = 200
 BATCHES = {"train": 50, "compiled": 20, "decode": 7}
 WIDE = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 16, "vocab_size": 8192}
 NARROW = {"hidden_size": 256, "intermediate_size": 768, "num_attention_heads": 2, "vocab_size": 4096}
-
-
-@triton.jit
-def squash_kernel(source, target, ROUNDS: tl.constexpr):
-    places = tl.program_id(0) * 1024 + tl.arange(0, 1024)
-    x = tl.load(source + places).to(tl.float32)
-    for _ in range(ROUNDS):
-        x = x * (1 - 1e-6 * x * x)
-    tl.store(target + places, x)
-
-
-def squash(x, rounds):
-    target = torch.empty_like(x)
-    squash_kernel[(x.numel() // 1024,)](x, target, rounds)
-    return target
 
 
 def training(model, rounds, change):
