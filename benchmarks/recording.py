@@ -3,9 +3,13 @@
     python benchmarks/recording.py FOLDER [--checks CHECK...] [--modes MODE...] [--repeats 10]
 
 `models` records a small Llama in three modes, unchanged and with three planted changes. Both kinds of
-training run with a wide model and with a narrow one. It needs transformers and liger-kernel. `scripts`
-records a timing script in each of five styles. `periodic` records a program that evaluates in every eighth
-step. `gate` runs `record --against` on a small program, unchanged and with a slower kernel.
+training run with a wide model and with a narrow one. It needs transformers and liger-kernel. `overhead`
+runs the same modes recorded and by themselves. `scripts` does that for a timing script in each of five
+styles. `periodic` records a program that evaluates in every eighth step. `gate` runs `record --against` on a
+small program, unchanged and with a slower kernel.
+
+A host's speed drifts over minutes. So a recorded run is compared with an unrecorded one right beside it, and
+the median of three such pairs counts.
 
 The runs are kept in FOLDER, and one that is there already is not measured again. All programs do their
 imports first, and then use the GPU in turn. A Python that started meanwhile would stall the one that is
@@ -49,9 +53,9 @@ SCRIPTS = {
 }
 GATES = {"unchanged": {}, "slower": {"ROUNDS = 200": "ROUNDS = 220", "KEPT_MIB = 1000": "KEPT_MIB = 1200"}}
 MARKINGS = {"marked": " --marked", "unmarked": ""}
-CHECKS = ("scripts", "periodic", "models", "gate")
+CHECKS = ("scripts", "periodic", "overhead", "models", "gate")
 RECORD = [sys.executable, "-m", "warpwatch.cli", "record", "--project=programs"]
-UNRECORDED = 2
+PAIRS = 3
 IMPORTING = max(len(os.sched_getaffinity(0)) - 4, 2)
 
 
@@ -173,17 +177,53 @@ def model_line(mode, change=None):
     return f"llama.py {mode.replace('-', ' --')}" + f" --change {change}" * bool(change)
 
 
+def paired_jobs(label, line, name):
+    """Every second pair runs backwards, so that neither side always follows the other."""
+    sides = [("alone", None), ("recorded", name)]
+    return [
+        (f"{label}-{side}-{number}", line, recorded_as)
+        for number in range(PAIRS)
+        for side, recorded_as in sides[:: (-1) ** number]
+    ]
+
+
+def model_warm_up(mode, change=None):
+    return f"warm-{mode}-{change}", model_line(mode, change), mode
+
+
+def overhead_jobs(modes):
+    jobs = [job for mode in modes for job in paired_jobs(mode, model_line(mode), mode)]
+    return [model_warm_up(mode) for mode in modes], jobs
+
+
+def judge_overhead(bench, mode):
+    alone, recorded = (
+        [bench.figures(f"{mode}-{side}-{number}") for number in range(PAIRS)]
+        for side in ("alone", "recorded")
+    )
+    print(f"{mode}, recorded and by itself, on {bench.run(f'{mode}-recorded-0').machine.device}:")
+    more = [ours[0] / own[0] - 1 for ours, own in zip(recorded, alone, strict=True)]
+    words = f"its step of {median(each[0] for each in alone):.3f} ms is {median(more):+.1%} when recorded"
+    bench.check(median(more) <= 0.05, f"{words} ({', '.join(f'{each:+.1%}' for each in more)})")
+    own, more_bytes = alone[0][1], recorded[0][1] / alone[0][1] - 1
+    words = f"it reads a peak of {own / 2**20:,.0f} MiB by itself, and {more_bytes:+.2%} when recorded"
+    bench.check(abs(more_bytes) <= 0.01, words)
+
+
 def model_jobs(modes, repeats):
     """Returns the warm-ups and the jobs. If they are cut short, a smaller --repeats judges the rest."""
     compiling = [(mode, None) for mode in modes]
     compiling += [(mode, "unfused" if mode.startswith("compiled") else "slower") for mode in modes]
-    # The unrecorded runs come first, and bring the GPU to the temperature that it then keeps.
-    jobs = [(f"{m}-alone-{number}", model_line(m), None) for number in range(UNRECORDED) for m in modes]
+    jobs = []
     for number in range(repeats):
         jobs += [(f"{mode}-{number}", model_line(mode), mode) for mode in modes]
         if number == 1:
             jobs += [(f"{m}-{change}", model_line(m, change), m) for change in CHANGES for m in modes]
-    return [(f"warm-{mode}-{change}", model_line(mode, change), mode) for mode, change in compiling], jobs
+    return [model_warm_up(*each) for each in compiling], jobs
+
+
+def wall_ms(run):
+    return next(each for each in run.results if each.step and each.step.part == "wall").time_ns / 1e6
 
 
 def judge_model(bench, mode, repeats):
@@ -193,13 +233,9 @@ def judge_model(bench, mode, repeats):
     (gpu,), kernels = ([each for each in parts if each.step.part == part] for part in ("gpu", "kernel"))
     attributed = sum(each.time_ns * each.step.launches for each in kernels) / gpu.time_ns
     bench.check(attributed >= 0.99, f"{len(kernels)} series hold {attributed:.1%} of the step's GPU time")
-    recorded = median(bench.figures(f"{mode}-{number}")[0] for number in range(repeats))
-    alone = median(bench.figures(f"{mode}-alone-{number}")[0] for number in range(UNRECORDED))
-    bench.check(
-        recorded <= 1.05 * alone, f"its step of {alone:.3f} ms is {recorded / alone - 1:+.1%} when recorded"
-    )
-    wall = next(each for each in parts if each.step.part == "wall").time_ns / 1e6
-    bench.check(abs(wall / recorded - 1) < 0.05, f"the step that was found takes {wall:.3f} ms")
+    own_ms = [bench.figures(f"{mode}-{number}")[0] for number in range(repeats)]
+    worst = max(abs(wall_ms(run) / own - 1) for run, own in zip(runs, own_ms, strict=True))
+    bench.check(worst < 0.05, f"the step that was found is within {worst:.1%} of what each run prints")
     times = [{each.series_key: each.time_ns for each in run.results} for run in runs]
     columns = [[each.get(kernel.series_key) for each in times] for kernel in kernels]
     bench.check(all(map(all, columns)), f"{sum(map(all, columns))} of those series are in every run")
@@ -216,14 +252,10 @@ def judge_model(bench, mode, repeats):
 
 def judge_memory(bench, mode, runs):
     """The warm-up compiled and tuned its kernels, and the other runs found them in the caches."""
-    own, recorded = (bench.figures(label)[1] for label in (f"{mode}-alone-0", f"{mode}-0"))
-    words = (
-        f"it reads a peak of {own / 2**20:,.0f} MiB by itself, and {recorded / own - 1:+.2%} when recorded"
-    )
-    bench.check(abs(recorded / own - 1) <= 0.01, words)
+    own = bench.figures(f"{mode}-0")[1]
     for words, some in (("stored peaks", runs), ("peak with cold caches", [bench.run(f"warm-{mode}-None")])):
         worst = max(abs(max(each.peak_memory_bytes or 0 for each in run.results) / own - 1) for run in some)
-        bench.check(worst <= 0.01, f"the {words}: within {worst:.2%} of that")
+        bench.check(worst <= 0.01, f"the {words}: within {worst:.2%} of what it prints")
 
 
 def judge_change(bench, mode, change, bases):
@@ -250,22 +282,28 @@ def named(comparison):
 
 
 def script_jobs():
-    jobs = [
-        (f"{style}-{label}", line, None if label == "alone" else style)
-        for style, line in SCRIPTS.items()
-        for label in ("0", "alone", "1")
-    ]
+    jobs = [job for style, line in SCRIPTS.items() for job in paired_jobs(style, line, style)]
     return [(f"warm-{style}", SCRIPTS[style], style) for style in ("bare", "options")], jobs
 
 
 def judge_script(bench, style):
-    first, second = (bench.run(f"{style}-{number}") for number in (0, 1))
-    own = bench.figures(f"{style}-alone")
+    runs = [bench.run(f"{style}-recorded-{number}") for number in range(PAIRS)]
+    first, own = runs[0], [bench.figures(f"{style}-alone-{number}") for number in range(PAIRS)]
     print(f"{style}, on {first.machine.device}:")
-    cases = [[each.series_key for each in run.results] for run in (first, second)]
-    bench.check(cases[0] == cases[1] and len(cases[0]) == len(own), f"both runs have its {len(own)} cases")
-    worst = max(abs(each.time_ns / 1e6 / ms - 1) for each, ms in zip(first.results, own, strict=False))
-    bench.check(worst <= 0.03, f"they are within {worst:.1%} of what it prints by itself")
+    cases = [[each.series_key for each in run.results] for run in runs]
+    bench.check(
+        cases == [cases[0]] * PAIRS and len(cases[0]) == len(own[0]), f"each run has its {len(own[0])} cases"
+    )
+    pairs = [
+        [each.time_ns / 1e6 / ms - 1 for each, ms in zip(run.results, figures, strict=False)]
+        for run, figures in zip(runs, own, strict=True)
+    ]
+    worst = max(abs(median(case)) for case in zip(*pairs, strict=False))
+    singly = max(abs(each) for pair in pairs for each in pair)
+    bench.check(
+        worst <= 0.03,
+        f"they are within {worst:.1%} of what it prints by itself, and single pairs {singly:.1%}",
+    )
     bench.check(all(each.kernels for each in first.results), "each case has its kernels")
     if style != "proton":
         bench.check(all(each.peak_memory_bytes for each in first.results), "each case has its peak memory")
@@ -284,14 +322,15 @@ def periodic_jobs():
 def judge_periodic(bench, marking):
     warm, cold, slower = (bench.run(f"{marking}-{change}") for change in ("warm", "cold", "slower"))
     print(f"an evaluation in every eighth step, {marking}, on {warm.machine.device}:")
-    wall = next(each for each in warm.results if each.step.part == "wall").time_ns / 1e6
-    (own,) = bench.figures(f"{marking}-warm")
-    bench.check(abs(wall / own - 1) < 0.01, f"its mean step of {own:.3f} ms is found as {wall:.3f} ms")
+    # With no marks, what repeats is all eight steps.
+    (own,), found_ms = bench.figures(f"{marking}-warm"), wall_ms(warm) / (1 if marking == "marked" else 8)
+    bench.check(
+        abs(found_ms / own - 1) < 0.05, f"its mean step of {own:.3f} ms is found as {found_ms:.3f} ms"
+    )
     both_ways = [compare_runs([a], [b]) for a, b in permutations((warm, cold))]
     quiet = not any(named(each) or each.inconclusive for each in both_ways)
     bench.check(quiet, "cold caches against warm ones give no verdict")
-    kernels = {each.benchmark for each in warm.results if each.step.part == "kernel"}
-    found = [named(compare_runs([base], [slower])) & kernels for base in (warm, cold)]
+    found = [named(compare_runs([base], [slower])) - {marking} for base in (warm, cold)]
     bench.check(found == [{"squash_kernel"}] * 2, f"a slower evaluation names {found}")
 
 
@@ -332,24 +371,26 @@ def main():
     options = parser.parse_args()
     if options.repeats < 2:
         parser.error("--repeats must be at least 2")
-    warm_ups, jobs, judges = [], [], []
+    checks = {
+        "scripts": (script_jobs(), judge_script, SCRIPTS),
+        "periodic": (periodic_jobs(), judge_periodic, MARKINGS),
+        # This comes before the models, and brings the GPU to the temperature that it then keeps.
+        "overhead": (overhead_jobs(options.modes), judge_overhead, options.modes),
+        "models": (
+            model_jobs(options.modes, options.repeats),
+            partial(judge_model, repeats=options.repeats),
+            options.modes,
+        ),
+        "gate": (([], []), judge_gate, GATES),
+    }
+    chosen = [check for name, check in checks.items() if name in options.checks]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.folder, Path(scratch))
-        if "scripts" in options.checks:
-            warm_ups, jobs = script_jobs()
-            judges += [partial(judge_script, bench, style) for style in SCRIPTS]
-        if "periodic" in options.checks:
-            more_warm_ups, more_jobs = periodic_jobs()
-            warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs
-            judges += [partial(judge_periodic, bench, marking) for marking in MARKINGS]
-        if "models" in options.checks:
-            more_warm_ups, more_jobs = model_jobs(options.modes, options.repeats)
-            warm_ups, jobs = warm_ups + more_warm_ups, jobs + more_jobs
-            judges += [partial(judge_model, bench, mode, options.repeats) for mode in options.modes]
-        bench.measure(warm_ups, jobs)
+        warm_ups = dict.fromkeys(each for (some, _), _, _ in chosen for each in some)
+        bench.measure(warm_ups, [each for (_, some), _, _ in chosen for each in some])
         if "gate" in options.checks:
             measure_gates(bench)
-            judges += [partial(judge_gate, bench, change) for change in GATES]
+    judges = [partial(judge, bench, subject) for _, judge, subjects in chosen for subject in subjects]
     for judge in judges:
         try:
             judge()

@@ -26,10 +26,10 @@ def fail():
 def odd(n, line):
     x = torch.ones(n, device="cuda", requires_grad=True)
     assert x.dtype == torch.float32
-    y = x * 2
+    y, were_cleared = x * 2, []
 
     def backward():
-        assert x.grad is None
+        were_cleared.append(x.grad is None)
         y.backward(torch.ones_like(y), retain_graph=True)
 
     def without_gradients():
@@ -41,7 +41,10 @@ def odd(n, line):
         return x + 1
 
     if line == "backward":
-        return n / bench(backward, grad_to_none=[x]) / 1e6
+        time_ms = bench(backward, grad_to_none=[x])
+        # do_bench clears the gradients before each timed call, but not in its warm-up.
+        assert were_cleared[-1]
+        return n / time_ms / 1e6
     if line == "in_context":
         with torch.no_grad():
             return n / bench(without_gradients, quantiles=[0.5]) / 1e6
