@@ -12,6 +12,7 @@ import math
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from statistics import median
 from typing import Any
 
@@ -20,6 +21,7 @@ import torch
 from warpwatch.bench.api import Skip
 from warpwatch.bench.collect.cases import CaseSpec
 from warpwatch.bench.collect.timing_calls import Timed
+from warpwatch.bench.device.compiled_kernel import describe
 from warpwatch.bench.passes.context import PassContext
 from warpwatch.bench.passes.profilers import profile_call
 from warpwatch.bench.passes.timing_pass import timing_flags
@@ -39,6 +41,8 @@ UNIT_TIME_MS = 1.0
 PLOT_S = 0.1
 UNCHECKED = "Not checked: a perf_report benchmark has no reference."
 _UNROTATED = "Its buffers could not rotate"
+# Describing a kernel rests the GPU for up to 10 ms just before its timing, which the file itself does not.
+_describe_once = lru_cache(maxsize=64)(describe)
 
 
 def visit(context: PassContext, hooks: Hooks, spec: CaseSpec) -> None:
@@ -159,7 +163,7 @@ class _Visit:
         timed.reset()
         timed.function()
         timed.reset()
-        with context.launches.recording() as kernels, observed(context, tested):
+        with context.launches.recording(_describe_once) as kernels, observed(context, tested):
             timed.function()
         context.machine.synchronize()
         fields: Fields = tested.fields | {"kernels": kernels, "flags": ["unchecked"], "notes": [UNCHECKED]}
