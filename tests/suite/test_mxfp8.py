@@ -36,13 +36,20 @@ def test_on_hopper_two_ctas_share_an_operand_by_multicast(under_later_triton):
 
 
 @pytest.mark.parametrize("later", [False, True])
-def test_hoppers_fused_kernel_loads_only_through_tma_and_does_not_spill(measured, under_later_triton, later):
-    selection = {"expression": "not_a_number", "providers": ["specialised", "specialised, split"]}
+@pytest.mark.parametrize(
+    ("provider", "name", "operands"),
+    [("specialised", "matmul_streaming", "bf16"), ("fp8", "matmul_fp8", "e4m3")],
+)
+def test_hoppers_fused_kernels_load_only_through_tma_and_do_not_spill(
+    measured, under_later_triton, later, provider, name, operands
+):
+    selection = {"expression": "not_a_number", "providers": [provider, f"{provider}, split"]}
     run = (under_later_triton if later else measured)("awkward_mxfp8.py", target="sm_90", **selection)
-    kernels = [each for result in run.results for each in result.kernels if each.name == "matmul_streaming"]
+    kernels = [each for result in run.results for each in result.kernels if each.name == name]
     assert len(kernels) == 2
     for kernel in kernels:
         assert (kernel.spill_bytes, "ld.global" in kernel.code["ptx"]) == (0, False)
+        assert set(re.findall(r"wgmma\.mma_async\S*\.(\w+) ", kernel.code["ptx"])) == {operands}
         assert kernel.shared_bytes <= LIMITS["sm_90"].shared_bytes_a_block
 
 
@@ -109,8 +116,9 @@ def test_the_fused_kernel_is_right_on_this_gpu(measured):
 
 
 @pytest.mark.gpu
-def test_the_specialised_fused_kernel_is_right_on_hopper(measured):
-    providers = ["specialised", "specialised, split"]
+@pytest.mark.parametrize("provider", ["specialised", "fp8"])
+def test_the_specialised_fused_kernels_are_right_on_hopper(measured, provider):
+    providers = [provider, f"{provider}, split"]
     run = measured("awkward_mxfp8.py", device="gpu", quick=False, providers=providers)
     if {each.status for each in run.results} == {"skipped"}:
         pytest.skip(run.results[0].message)

@@ -10,12 +10,13 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
-# Triton 3.9 renamed both of these functions.
-start_load = getattr(tma, "async_load", tma.async_copy_global_to_shared)
-start_store = getattr(tma, "async_store", tma.async_copy_shared_to_global)
-
 Shared: TypeAlias = gl.shared_memory_descriptor
 Descriptor: TypeAlias = tma.tensor_descriptor
+
+# Triton 3.9 renamed these functions.
+start_load = getattr(tma, "async_load", tma.async_copy_global_to_shared)
+start_store = getattr(tma, "async_store", tma.async_copy_shared_to_global)
+reinterpret = getattr(Shared, "reinterpret", None) or Shared._reinterpret
 
 ROWS_PER_CTA = 128
 # An H100's number of SMs, which is assumed when kernels are compiled without a GPU.

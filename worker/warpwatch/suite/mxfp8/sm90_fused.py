@@ -25,29 +25,42 @@ SCALES_DEPTH = gl.constexpr(512)
 
 
 @gluon.jit
-def producer(
-    operand: gl.tuple, buffers: gl.tuple, barriers: gl.tuple, row: gl.tensor, STEPS: gl.constexpr
+def load_step(
+    operand: gl.tuple, buffers: gl.tuple, full: Shared, row: gl.tensor, step: gl.tensor, STEPS: gl.constexpr
 ) -> None:
     values, scales = operand
     tiles, words = buffers
-    full, empty = barriers
     STAGES: gl.constexpr = full.shape[0]
     TILES: gl.constexpr = tiles.shape[0] // STAGES
     SCALED: gl.constexpr = tiles.dtype != gl.bfloat16
-    if not SCALED:
+    stage, k = step % STAGES, (gl.program_id(2) * STEPS + step) * tiles.shape[2]
+    barrier = full.index(stage)
+    mbarrier.expect(barrier, TILES * (values.block_type.nbytes + SCALED * scales.block_type.nbytes))
+    for tile in gl.static_range(TILES):
+        top, slot = row + tile * tiles.shape[1], TILES * stage + tile
+        start_load(values, [top, k], barrier, tiles.index(slot))
+        if SCALED:
+            start_load(scales, [top, k // SCALES_DEPTH * 4], barrier, words.index(slot))
+
+
+@gluon.jit
+def producer(
+    operand: gl.tuple,
+    buffers: gl.tuple,
+    barriers: gl.tuple,
+    row: gl.tensor,
+    FIRST: gl.constexpr,
+    STEPS: gl.constexpr,
+) -> None:
+    full, empty = barriers
+    STAGES: gl.constexpr = full.shape[0]
+    if buffers[0].dtype == gl.bfloat16:
         # The previous launch is still upcasting A. The loads of B need not wait for it.
         gdc_wait()
-    for step in range(STEPS):
-        stage, k = step % STAGES, (gl.program_id(2) * STEPS + step) * tiles.shape[2]
+    for step in range(FIRST, STEPS):
         # The first wait on each empty barrier is for phase 1, and so returns at once.
-        mbarrier.wait(empty.index(stage), (step // STAGES + 1) & 1)
-        barrier = full.index(stage)
-        mbarrier.expect(barrier, TILES * (values.block_type.nbytes + SCALED * scales.block_type.nbytes))
-        for tile in gl.static_range(TILES):
-            top, slot = row + tile * tiles.shape[1], TILES * stage + tile
-            start_load(values, [top, k], barrier, tiles.index(slot))
-            if SCALED:
-                start_load(scales, [top, k // SCALES_DEPTH * 4], barrier, words.index(slot))
+        mbarrier.wait(empty.index(step % STAGES), (step // STAGES + 1) & 1)
+        load_step(operand, buffers, full, row, step, STEPS)
 
 
 @gluon.constexpr_function
@@ -147,7 +160,7 @@ def consumer(
     if PLAN[1] == 1:
         store_product(output, acc, PLAN[2], INDEX)
     elif INDEX > 0:
-        buffers[3].index(INDEX - 1).store(acc)
+        buffers[3].index(0).store(acc)
     return (acc,)
 
 
@@ -184,7 +197,7 @@ def matmul_streaming(
         a_words = allocate_stages(a_scales, STAGES)
         upcast_a = allocate_swizzled(gl.bfloat16, TILES * TURNS, BLOCK_M, a.block_type.shape[1])
     if TURNS > 1:
-        sums = allocate_swizzled(gl.float32, TURNS - 1, BLOCK_N, BLOCK_M)
+        sums = allocate_swizzled(gl.float32, 1, BLOCK_N, BLOCK_M)
     barriers = allocate_barriers(STAGES, 2, False), allocate_barriers(STAGES, TILES, False)
     row, column = gl.program_id(1) * BLOCK_M, gl.program_id(0) * TILES * BLOCK_N
     buffers, output = ((a_tiles, a_words), b_buffers, upcast_a, sums), (c, M, row, column)
@@ -193,14 +206,20 @@ def matmul_streaming(
         [
             (consumer, (buffers, barriers, output, PLAN, gl.constexpr(0))),
             (consumer, (buffers, barriers, output, PLAN, gl.constexpr(1))),
-            (producer, ((b, b_scales), buffers[1], barriers, column, STEPS)),
-            (producer, ((a, a_scales), buffers[0], barriers, row, STEPS)),
+            (producer, ((b, b_scales), buffers[1], barriers, column, gl.constexpr(0), STEPS)),
+            (producer, ((a, a_scales), buffers[0], barriers, row, gl.constexpr(0), STEPS)),
         ],
         [4, 1, 1],
         [232, 24, 24],
     )
     if TURNS > 1:
         store_product(output, acc + sums.index(0).load(acc.type.layout), N, 0)
+
+
+def operand_descriptors(
+    values: torch.Tensor, scales: torch.Tensor, rows: int, depth: int
+) -> tuple[object, ...]:
+    return descriptor(values, [rows, depth]), descriptor(scales.view(torch.int32), [rows, 4])
 
 
 def launch(
@@ -220,12 +239,9 @@ def launch(
     # A consumer that shared a stage with another turn's could mistake one phase of its barrier for another.
     if tiles not in (1, CONSUMERS) or stages % turns:
         raise ValueError(f"two consumers cannot share {columns} columns and {stages} stages")
-    a_words, b_words = (
-        each.view(torch.int32) for each in (b_scales if a_scales is None else a_scales, b_scales)
-    )
     matmul_streaming[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
-        *(descriptor(a, [rows, depth]), descriptor(a_words, [rows, 4])),
-        *(descriptor(b, [WARPGROUP_ROWS, depth]), descriptor(b_words, [WARPGROUP_ROWS, 4])),
+        *operand_descriptors(a, b_scales if a_scales is None else a_scales, rows, depth),
+        *operand_descriptors(b, b_scales, WARPGROUP_ROWS, depth),
         *(parts, M, N, K // depth // splits, stages, tiles, turns),
         num_warps=4,
         launch_pdl=a_scales is None,

@@ -37,7 +37,7 @@ def fused_choices(*settings: tuple[int, ...]) -> list[Choice]:
 
 
 def specialised_choices(size: int) -> list[Choice]:
-    """Hopper's fused kernel, for a skinny shape with ``size`` rows or for a small square one."""
+    """Hopper's fused kernels, for a skinny shape with ``size`` rows or for a small square one."""
     settings: dict[int, list[tuple[int, ...]]] = {
         16: [(16, 64, 256, 8, 4, 1), (16, 64, 256, 8, 6, 1), (16, 64, 256, 8, 6, 1, 1)],
         32: [(32, 64, 256, 8, 4, 1), (32, 64, 256, 8, 4, 1, 1), (32, 64, 256, 8, 6, 1, 1)],
@@ -47,7 +47,11 @@ def specialised_choices(size: int) -> list[Choice]:
         1024: [(128, 64, 128, 8, 4, 1, 1), (64, 128, 128, 8, 6, 1, 1)],
         2048: [(256, 128, 128, 8, 2, 1, 1), (128, 128, 128, 8, 4, 1, 1)],
     }
-    return [each | {"specialised": 1} for each in fused_choices(*settings.get(size, []))]
+    choices = fused_choices(*settings.get(size, []))
+    # Four stages of 64 rows would not fit in shared memory.
+    for stages, in_flight in product({16: (3, 4), 32: (3, 4), 64: (3,)}.get(size, ()), (1, 2, 4)):
+        choices.append(fused_choices((size, 64, 512, 8, stages, 1))[0] | {"fp8_in_flight": in_flight})
+    return [each | {"specialised": 1} for each in choices]
 
 
 def skinny_choices(rows: int) -> list[Choice]:
