@@ -121,7 +121,7 @@ def visit(card, monkeypatch):
     def run(only=None, uncapturable=(), case=0, providers=()):
         events, spec = [], specs[case]
         channel = SimpleNamespace(send=events.append, leave=leave)
-        launches = SimpleNamespace(recording=lambda: contextlib.nullcontext([]), pin=len)
+        launches = SimpleNamespace(recording=lambda _: contextlib.nullcontext([]), pin=len)
         plan = {
             "pass": "profile" if only else "measure",
             "only": only and {spec.key: only},
