@@ -178,6 +178,14 @@ class StepPart(Document):
     ] = []
 
 
+def usual_range(samples: Sequence[float]) -> tuple[float, float]:
+    """A step whose time lies outside this range counts as disturbed."""
+    ordered, middle = sorted(samples), median(samples)
+    low, high = ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
+    # These are Tukey's outer fences. Very steady samples would put them within the clock's usual range.
+    return min(low - 3 * (high - low), 0.9 * middle), max(high + 3 * (high - low), 1.1 * middle)
+
+
 def usual_mean(samples: Sequence[float], judged_by: Sequence[float] | None = None) -> float:
     """Averages a program's steps, without those that something disturbed.
 
@@ -186,10 +194,7 @@ def usual_mean(samples: Sequence[float], judged_by: Sequence[float] | None = Non
     ``judged_by`` gives the step's own samples.
     """
     judged_by = judged_by or samples
-    ordered, middle = sorted(judged_by), median(judged_by)
-    low, high = ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
-    # These are Tukey's outer fences. Very steady samples would put them within the clock's usual range.
-    least, most = min(low - 3 * (high - low), 0.9 * middle), max(high + 3 * (high - low), 1.1 * middle)
+    least, most = usual_range(judged_by)
     kept = [each for each, judged in zip(samples, judged_by, strict=True) if least <= judged <= most]
     return kept[0] if min(kept) == max(kept) else fmean(kept)
 

@@ -68,6 +68,15 @@ def test_twenty_steps_of_a_real_llama_with_an_evaluation_are_the_same_with_cold_
     assert (step.head_ns, comparison_status(comparison)) == (pytest.approx(step.base_ns), 0)
 
 
+@pytest.mark.parametrize("work", [UPDATE, [("embed", 5000)]], ids=["another kernel", "one of the step's"])
+def test_work_that_is_too_rare_to_count_is_no_part_of_the_steps_change(work):
+    base, head = (training(count, every(20, work)) for count in (25, 35))
+    (step,) = compared(base, head).steps
+    assert (step.verdict, step.changes) == ("same", [])
+    outside = [each.benchmark for each in base if each.params == {"step": "outside the steps"}]
+    assert outside == ["update"] * (work == UPDATE)
+
+
 def test_a_side_that_is_too_short_to_show_the_work_gives_no_answer(capsys):
     comparison = compared(*(training(count, every(10, UPDATE)) for count in (25, 40)))
     assert (comparison_status(comparison), comparison.steps) == (2, [])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from warpwatch.formats.base.builder import short_name
 from warpwatch.formats.traces.names import stable_name
-from warpwatch.formats.traces.series import step_results, unrepeated_results
+from warpwatch.formats.traces.series import step_results, unrepeated_results, without_rare_launches
 from warpwatch.formats.traces.steps import STEP, find_steps
 from warpwatch.formats.traces.timeline import Activity, Range, Step
 from warpwatch.schema.run import Result
@@ -55,7 +55,9 @@ def program_results(
             step_results(label(WHOLE), [Step(ordered, 0)], has_wall=False), [note], _span(ordered)
         )
     results = [result for name, same in steps.items() for result in step_results(label(name), same)]
-    inside = [each for same in steps.values() for step in same for each in step.activities]
+    inside = [
+        each for same in steps.values() for step in without_rare_launches(same) for each in step.activities
+    ]
     names = {stable_name(each.name) for each in inside}
     # Other launches of a step's own kernels are its warm-up, or the part of a step where the trace was cut.
     others = [each for each in ordered if stable_name(each.name) not in names]
