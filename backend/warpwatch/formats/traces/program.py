@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from warpwatch.formats.base.builder import short_name
 from warpwatch.formats.traces.names import stable_name
-from warpwatch.formats.traces.series import step_results, unrepeated_results, without_rare_launches
+from warpwatch.formats.traces.periodic import without_rare_launches
+from warpwatch.formats.traces.series import step_results, unrepeated_results
 from warpwatch.formats.traces.steps import STEP, find_steps
 from warpwatch.formats.traces.timeline import Activity, Range, Step
 from warpwatch.schema.run import Result
@@ -51,13 +52,13 @@ def program_results(
         if only_steps or not ordered:
             return TracedProgram([], [], (0, 0))
         note = "No repeating step was found, so the whole trace counts as one."
-        return TracedProgram(
-            step_results(label(WHOLE), [Step(ordered, 0)], has_wall=False), [note], _span(ordered)
-        )
-    results = [result for name, same in steps.items() for result in step_results(label(name), same)]
-    inside = [
-        each for same in steps.values() for step in without_rare_launches(same) for each in step.activities
-    ]
+        whole = [Step(ordered, 0)]
+        return TracedProgram(step_results(label(WHOLE), whole, whole, has_wall=False), [note], _span(ordered))
+    results, inside = list[Result](), list[Activity]()
+    for name, same in steps.items():
+        counted = without_rare_launches(same)
+        results += step_results(label(name), same, counted)
+        inside += (each for step in counted for each in step.activities)
     names = {stable_name(each.name) for each in inside}
     # Other launches of a step's own kernels are its warm-up, or the part of a step where the trace was cut.
     others = [each for each in ordered if stable_name(each.name) not in names]

@@ -4,14 +4,14 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import compress, pairwise
+from itertools import pairwise
 from statistics import fmean, median
 
 from warpwatch.formats.traces.names import given_params, stable_name
 from warpwatch.formats.traces.periodic import split_off_extra_launches, spread_evenly
 from warpwatch.formats.traces.steps import STEP
 from warpwatch.formats.traces.timeline import Activity, Step
-from warpwatch.schema.run import Result, StepPart, usual_mean, usual_range
+from warpwatch.schema.run import Result, StepPart, usual_mean
 
 # The launches of one series, in each step.
 Launches = list[list[Activity]]
@@ -23,32 +23,13 @@ _SHAPE_RATIO, _SHAPE_GAP_NS = 1.3, 2000
 _LONGEST_PLACES = 40
 
 
-def without_rare_launches(steps: Sequence[Step]) -> list[Step]:
-    """Takes from each disturbed step the launches that no other step of its kind has as many of.
+def step_results(
+    name: str, steps: Sequence[Step], counted: Sequence[Step], *, has_wall: bool = True
+) -> list[Result]:
+    """A kernel's samples are its mean launch in each step. The costliest kernel comes first.
 
-    Such a step is no part of the step's time, so its extra launches must be no part of the step's kernels.
+    ``counted`` are the same steps, with only the launches that count towards the kernels' series.
     """
-    gpus_ns = spread_evenly([step.gpu_ns for step in steps], steps)
-    least_ns, most_ns = usual_range(gpus_ns)
-    are_usual = [least_ns <= each <= most_ns for each in gpus_ns]
-    most = defaultdict[object, Counter[str]](Counter)
-    for step in compress(steps, are_usual):
-        most[step.periodic_work] |= Counter(stable_name(each.name) for each in step.activities)
-
-    def trimmed(step: Step) -> Step:
-        if (allowed := most.get(step.periodic_work)) is None:
-            return step
-        seen, kept = Counter[str](), []
-        for each in step.activities:
-            seen[name := stable_name(each.name)] += 1
-            kept += [each] * (seen[name] <= allowed[name])
-        return step._replace(activities=kept)
-
-    return [step if is_usual else trimmed(step) for step, is_usual in zip(steps, are_usual, strict=True)]
-
-
-def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> list[Result]:
-    """A kernel's samples are its mean launch in each step. The costliest kernel comes first."""
     walls_ns = spread_evenly([step.wall_ns for step in steps], steps)
     gpus_ns = spread_evenly([step.gpu_ns for step in steps], steps)
     sums_ns = spread_evenly([sum(each.time_ns for each in step.activities) for step in steps], steps)
@@ -64,7 +45,7 @@ def step_results(name: str, steps: Sequence[Step], *, has_wall: bool = True) -> 
         Result(benchmark=name, provider="gpu", method="trace", samples_ns=_samples(gpus_ns), step=whole),
     ]
     kernels: list[tuple[float, int, Result]] = []
-    for (kernel, operator, inputs), places, alike in _series(without_rare_launches(steps)):
+    for (kernel, operator, inputs), places, alike in _series(counted):
         params = {"step": "" if name == STEP else name, "op": operator, "inputs": inputs, "launch": places}
         count = fmean(map(len, alike))
         result = _result(kernel, params, [fmean(e.time_ns for e in each) for each in alike if each], alike)
