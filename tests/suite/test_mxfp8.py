@@ -53,6 +53,12 @@ def test_hoppers_fused_kernels_load_only_through_tma_and_do_not_spill(
         assert kernel.shared_bytes <= LIMITS["sm_90"].shared_bytes_a_block
 
 
+def test_an_overlapped_launch_waits_for_the_kernel_before_it_and_only_then_loads(measured):
+    run = measured("awkward_mxfp8.py", target="sm_90", expression="not_a_number", providers=["fp8"])
+    steps = re.findall(r"griddepcontrol\.\w+|async_tma_copy", run.results[0].kernels[0].code["ttgir"])
+    assert steps[:3] == ["griddepcontrol.wait", "griddepcontrol.launch_dependents", "async_tma_copy"]
+
+
 def test_on_blackwell_both_use_the_block_scaled_mma(under_later_triton):
     one, two = kernels_for("sm_100", under_later_triton, expression="size=256", providers=["1cta", "2cta"])
     assert (multicast_loads(one), multicast_loads(two)) == (0, 1)

@@ -120,6 +120,15 @@ def combine_pieces(
 
 
 @gluon.jit
+def prefetch_part(
+    source: gl.tensor, pieces: gl.tensor, N: gl.constexpr, SPAN: gl.constexpr, AHEAD: gl.constexpr
+) -> None:
+    if AHEAD:
+        first = gl.program_id(0).to(gl.int64) * N + pieces * SPAN + AHEAD
+        prefetch(source, first, gl.num_warps() * SPAN, gl.num_programs(0).to(gl.int64) * N)
+
+
+@gluon.jit
 def softmax_cluster(
     source: gl.tensor,
     target: gl.tensor,
@@ -128,6 +137,7 @@ def softmax_cluster(
     BLOCK: gl.constexpr,
     LINE: gl.constexpr,
     AHEAD: gl.constexpr,
+    AFTER: gl.constexpr,
     PACKED: gl.constexpr,
 ) -> None:
     """Each warp takes ``SPAN`` elements, in a block of ``BLOCK``."""
@@ -137,9 +147,7 @@ def softmax_cluster(
     NARROW: gl.constexpr = by_warp(1, gl.num_warps(), gl.num_ctas())
     pieces = gl.arange(0, PIECES, gl.SliceLayout(1, WIDE))
     start = gl.program_id(0).to(gl.int64) * N
-    if AHEAD:
-        SHARE: gl.constexpr = gl.num_warps() * SPAN
-        prefetch(source, start + pieces * SPAN + AHEAD, SHARE, gl.num_programs(0).to(gl.int64) * N)
+    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 0 else 0)
     mailbox = gl.inline_asm_elementwise(OPEN_MAILBOX, "=r,r", [pieces], gl.int32, False, 1)
     if LINE > 1:
         # As in softmax_parts, the first warp also takes the unaligned elements at both ends of the row.
@@ -168,7 +176,9 @@ def softmax_cluster(
         total += gl.convert_layout(
             gl.sum(exp(edge - edge_max[:, None]), 1), total.type.layout, assert_trivial=True
         )
+    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 1 else 0)
     row_max, row_sum = combine_pieces(mailbox, maximum, total, NARROW)
+    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 2 else 0)
     if LINE > 1:
         gl.store(target + edge_offsets, exp(edge - row_max[:, None]) / row_sum[:, None], edge_mask)
     row_max = gl.convert_layout(row_max, total.type.layout, assert_trivial=True)
@@ -195,6 +205,7 @@ def launch(
     warps: int,
     line: int,
     ahead: int,
+    after: int,
     packed: int,
     **options: int,
 ) -> None:
@@ -202,5 +213,5 @@ def launch(
     # A piece is a whole number of the 512 bytes that a warp loads at once.
     step = 512 // x.element_size()
     span = triton.cdiv(width, ctas * warps * step) * step
-    arguments = x, y, width, span, triton.next_power_of_2(span), line, ahead, packed
+    arguments = x, y, width, span, triton.next_power_of_2(span), line, ahead, after, packed
     softmax_cluster[(height,)](*arguments, num_warps=warps, num_ctas=ctas, **options)

@@ -164,6 +164,7 @@ def softmax_with(
     prefetch_mib: int = 0,
     packed: int = 0,
     cluster: int = 0,
+    prefetch_after: int = 0,
     **options: int,
 ) -> torch.Tensor:
     """Runs one configuration. A program takes ``rows`` rows that each fit in ``block``, or one block of a
@@ -174,8 +175,9 @@ def softmax_with(
     separately. ``packed`` keeps 16-bit values as they were loaded, and computes their exponentials twice, so
     that an SM holds more of the programs that are waiting. From Hopper on, a program can prefetch what lies
     ``prefetch_mib`` ahead of its part. With ``cluster``, the programs of a row form a cluster, unless they
-    are too many for one. ``options`` go to the compiler of that kernel alone, since a register cap that suits
-    it makes the plain one spill.
+    are too many for one. Such a program prefetches at its start if ``prefetch_after`` is 0, once its part has
+    arrived if it is 1, and once the whole row has if it is 2. ``options`` go to the compiler of that kernel
+    alone, since a register cap that suits it makes the plain one spill.
     """
     height, width = x.shape
     y, parts = torch.empty_like(x), triton.cdiv(width, block)
@@ -187,7 +189,7 @@ def softmax_with(
         from . import softmax_cluster
 
         if softmax_cluster.has_room(parts, warps):
-            softmax_cluster.launch(x, y, parts, warps, line, ahead, packed, **options)
+            softmax_cluster.launch(x, y, parts, warps, line, ahead, prefetch_after, packed, **options)
             return y
     if parts == 1 and (line == 1 or width < 2 * line):
         softmax_rows[(triton.cdiv(height, rows),)](x, y, height, width, rows, block, ahead, num_warps=warps)

@@ -5,7 +5,6 @@ it is upcast, and lets a tile have as few as 16 rows of A.
 """
 
 import math
-from functools import partial
 
 import torch
 import triton
@@ -158,6 +157,7 @@ def matmul(
     upcast_first: int = 0,
     specialised: int = 0,
     fp8_in_flight: int = 0,
+    overlap: int = 0,
     dtype: torch.dtype = torch.bfloat16,
 ) -> torch.Tensor:
     """Multiplies in tiles of ``rows`` by ``columns`` by ``depth``, where ``depth`` is at least 128.
@@ -166,8 +166,9 @@ def matmul(
     further launch adds up. With ``upcast_first``, an earlier launch upcasts A, so that not every program has
     to. From Hopper on, these launches overlap through programmatic dependent launch. ``specialised`` chooses
     Hopper's own kernel, whose consumers always have eight warps. With ``fp8_in_flight``, that kernel
-    is the one that multiplies in FP8. ``dtype`` is that of the upcast values and the output, and can be fp32
-    for Triton's interpreter, which has no bf16 arithmetic.
+    is the one that multiplies in FP8, and ``overlap`` lets it be launched while the kernel before it ends.
+    ``dtype`` is that of the upcast values and the output, and can be fp32 for Triton's interpreter, which has
+    no bf16 arithmetic.
     """
     # TMA needs rows of scales that are a multiple of 16 bytes long.
     multiple = math.lcm(depth * splits, 16 * GROUP if specialised else 1)
@@ -185,8 +186,11 @@ def matmul(
     if specialised:
         from . import sm90_fp8, sm90_fused
 
-        launch = partial(sm90_fp8.launch, in_flight=fp8_in_flight) if fp8_in_flight else sm90_fused.launch
-        launch(*left, b, b_scales, parts, (rows, columns, depth), stages, splits)
+        arguments = *left, b, b_scales, parts, (rows, columns, depth), stages, splits
+        if fp8_in_flight:
+            sm90_fp8.launch(*arguments, fp8_in_flight, overlap)
+        else:
+            sm90_fused.launch(*arguments)
     else:
         matmul_fused[(triton.cdiv(N, columns), triton.cdiv(M, rows), splits)](
             *(*left, as_loadable(b, arch), b_scales, parts, M, N, K, rows, columns, depth, splits),

@@ -11,6 +11,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from .pipeline import Descriptor, Shared, allocate_barriers, allocate_stages, reinterpret
 from .sm90_fused import (
@@ -123,10 +124,13 @@ def matmul_fp8(
     a_buffers = allocate_stages(a, STAGES), allocate_stages(a_scales, STAGES)
     b_buffers = allocate_stages(b, STAGES), allocate_stages(b_scales, STAGES)
     full = allocate_barriers(STAGES, 2, False)
+    barriers = full, allocate_barriers(STAGES, 2, False)
+    # Only the launch overlaps the kernel before this one. Nothing is read until that kernel has finished.
+    gdc_wait()
+    gdc_launch_dependents()
     # The first loads need not wait until the warps have taken their roles.
     load_step((b, b_scales), b_buffers, full, column, 0, STEPS)
     load_step((a, a_scales), a_buffers, full, row, 0, STEPS)
-    barriers = full, allocate_barriers(STAGES, 2, False)
     tables = allocate_tables(BLOCK_M, BLOCK_N), allocate_tables(BLOCK_M, BLOCK_N)
     sums = allocate_swizzled(gl.float32, 1, BLOCK_N, BLOCK_M).index(0)
     buffers = a_buffers, b_buffers, tables, sums
@@ -154,6 +158,7 @@ def launch(
     stages: int,
     splits: int,
     in_flight: int,
+    overlap: int,
 ) -> None:
     """Each consumer keeps ``in_flight`` wgmmas running, and each of those needs an accumulator."""
     (rows, columns, depth), (M, K), N = tile, a.shape, len(b)
@@ -164,4 +169,5 @@ def launch(
         *operand_descriptors(b, b_scales, columns, depth),
         *(parts, M, N, K // depth // splits, stages, in_flight),
         num_warps=4,
+        launch_pdl=bool(overlap),
     )

@@ -18,6 +18,8 @@ from ..tuned import architecture, has_softmax_cluster, tuned
 # This provider is timed beside the candidates, to show how good the winner is.
 PEER = "torch"
 FUSED_KEYS = ("rows", "columns", "depth", "warps", "stages", "splits", "upcast_first")
+# These are pairs of prefetch_after and prefetch_mib. A later prefetch is for a program that starts later.
+LATE_PREFETCHES = ((1, 2), (1, 4), (2, 10), (2, 13), (2, 16))
 
 
 def with_candidates(
@@ -49,8 +51,10 @@ def specialised_choices(size: int) -> list[Choice]:
     }
     choices = fused_choices(*settings.get(size, []))
     # Four stages of 64 rows would not fit in shared memory.
-    for stages, in_flight in product({16: (3, 4), 32: (3, 4), 64: (3,)}.get(size, ()), (1, 2, 4)):
-        choices.append(fused_choices((size, 64, 512, 8, stages, 1))[0] | {"fp8_in_flight": in_flight})
+    for stages in {16: (3, 4), 32: (3, 4), 64: (3,)}.get(size, ()):
+        (choice,) = fused_choices((size, 64, 512, 8, stages, 1))
+        choices.append(choice | {"fp8_in_flight": 2})
+        choices += [choice | {"fp8_in_flight": in_flight, "overlap": 1} for in_flight in (1, 2, 4)]
     return [each | {"specialised": 1} for each in choices]
 
 
@@ -158,7 +162,10 @@ def cluster_choices(whole: int, bits: int, line: int) -> Iterator[Choice]:
         if ctas == 16 and line == 1:
             # ptxas takes a few registers too many for these, and an SM then holds one CTA fewer.
             held = 32 if packed else per_thread
-            yield from (choice | {"maxnreg": held + spare} for spare in ((16, 32) if packed else (16,)))
+            for spare in (16, 32) if packed else (16,):
+                yield (capped := choice | {"maxnreg": held + spare})
+                for after, mib in LATE_PREFETCHES if whole > 131_072 else ():
+                    yield capped | {"prefetch_mib": mib, "prefetch_after": after}
 
 
 def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
