@@ -164,6 +164,7 @@ def softmax_cluster(
     columns = pieces[:, None] * SPAN + within
     mask = (within < SPAN) & (columns < length)
     loaded = gl.load(source + first + columns, mask, -float("inf"))
+    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 1 else 0)
     maximum = gl.maximum(reduce_pieces(loaded.to(gl.float32), 32 * VECTOR, MAX=True), LOWEST)
     if LINE > 1:
         maximum = gl.maximum(
@@ -176,7 +177,6 @@ def softmax_cluster(
         total += gl.convert_layout(
             gl.sum(exp(edge - edge_max[:, None]), 1), total.type.layout, assert_trivial=True
         )
-    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 1 else 0)
     row_max, row_sum = combine_pieces(mailbox, maximum, total, NARROW)
     prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 2 else 0)
     if LINE > 1:
