@@ -16,6 +16,6 @@ def cluster(width, dtype, device):
     if not has_softmax_cluster(architecture()):
         raise Skip("it needs Hopper")
     settings = {"line": 1 if width % 16 == 0 else 32, "packed": int(dtype.itemsize == 2), "prefetch_mib": 4}
-    settings["prefetch_after"] = width % 3
+    settings["prefetch_after"] = width % 2
     kernel = partial(softmax_with, rows=1, block=8192, warps=8, cluster=1, **settings)
     return awkward_softmax((300 if device.type == "cuda" else 4, width), dtype, device, kernel)

@@ -147,7 +147,7 @@ def softmax_cluster(
     NARROW: gl.constexpr = by_warp(1, gl.num_warps(), gl.num_ctas())
     pieces = gl.arange(0, PIECES, gl.SliceLayout(1, WIDE))
     start = gl.program_id(0).to(gl.int64) * N
-    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 0 else 0)
+    prefetch_part(source, pieces, N, SPAN, 0 if AFTER else AHEAD)
     mailbox = gl.inline_asm_elementwise(OPEN_MAILBOX, "=r,r", [pieces], gl.int32, False, 1)
     if LINE > 1:
         # As in softmax_parts, the first warp also takes the unaligned elements at both ends of the row.
@@ -164,7 +164,7 @@ def softmax_cluster(
     columns = pieces[:, None] * SPAN + within
     mask = (within < SPAN) & (columns < length)
     loaded = gl.load(source + first + columns, mask, -float("inf"))
-    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 1 else 0)
+    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER else 0)
     maximum = gl.maximum(reduce_pieces(loaded.to(gl.float32), 32 * VECTOR, MAX=True), LOWEST)
     if LINE > 1:
         maximum = gl.maximum(
@@ -178,7 +178,6 @@ def softmax_cluster(
             gl.sum(exp(edge - edge_max[:, None]), 1), total.type.layout, assert_trivial=True
         )
     row_max, row_sum = combine_pieces(mailbox, maximum, total, NARROW)
-    prefetch_part(source, pieces, N, SPAN, AHEAD if AFTER == 2 else 0)
     if LINE > 1:
         gl.store(target + edge_offsets, exp(edge - row_max[:, None]) / row_sum[:, None], edge_mask)
     row_max = gl.convert_layout(row_max, total.type.layout, assert_trivial=True)

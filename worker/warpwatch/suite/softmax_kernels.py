@@ -175,9 +175,9 @@ def softmax_with(
     separately. ``packed`` keeps 16-bit values as they were loaded, and computes their exponentials twice, so
     that an SM holds more of the programs that are waiting. From Hopper on, a program can prefetch what lies
     ``prefetch_mib`` ahead of its part. With ``cluster``, the programs of a row form a cluster, unless they
-    are too many for one. Such a program prefetches at its start if ``prefetch_after`` is 0, behind its own
-    loads if it is 1, and once the whole row has arrived if it is 2. ``options`` go to the compiler of that
-    kernel alone, since a register cap that suits it makes the plain one spill.
+    are too many for one. With ``prefetch_after``, such a program issues its own loads before its prefetch.
+    ``options`` go to the compiler of that kernel alone, since a register cap that suits it makes the plain
+    one spill.
     """
     height, width = x.shape
     y, parts = torch.empty_like(x), triton.cdiv(width, block)

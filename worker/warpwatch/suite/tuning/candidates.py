@@ -18,8 +18,6 @@ from ..tuned import architecture, has_softmax_cluster, tuned
 # This provider is timed beside the candidates, to show how good the winner is.
 PEER = "torch"
 FUSED_KEYS = ("rows", "columns", "depth", "warps", "stages", "splits", "upcast_first")
-# These are pairs of prefetch_after and prefetch_mib. A later prefetch is for a program that starts later.
-LATE_PREFETCHES = ((1, 2), (1, 4), (2, 10), (2, 13), (2, 16))
 
 
 def with_candidates(
@@ -50,11 +48,11 @@ def specialised_choices(size: int) -> list[Choice]:
         2048: [(256, 128, 128, 8, 2, 1, 1), (128, 128, 128, 8, 4, 1, 1)],
     }
     choices = fused_choices(*settings.get(size, []))
-    # Four stages of 64 rows would not fit in shared memory.
-    for stages in {16: (3, 4), 32: (3, 4), 64: (3,)}.get(size, ()):
-        (choice,) = fused_choices((size, 64, 512, 8, stages, 1))
+    if size <= 64:
+        # A fourth stage is slower. More of the last stages then arrive together, and wait for the consumers.
+        (choice,) = fused_choices((size, 64, 512, 8, 3, 1))
         choices.append(choice | {"fp8_in_flight": 2})
-        choices += [choice | {"fp8_in_flight": in_flight, "overlap": 1} for in_flight in (1, 2, 4)]
+        choices += [choice | {"fp8_in_flight": in_flight, "overlap": 1} for in_flight in (1, 2)]
     return [each | {"specialised": 1} for each in choices]
 
 
@@ -164,8 +162,8 @@ def cluster_choices(whole: int, bits: int, line: int) -> Iterator[Choice]:
             held = 32 if packed else per_thread
             for spare in (16, 32) if packed else (16,):
                 yield (capped := choice | {"maxnreg": held + spare})
-                for after, mib in LATE_PREFETCHES if whole > 131_072 else ():
-                    yield capped | {"prefetch_mib": mib, "prefetch_after": after}
+                if whole > 131_072:
+                    yield from (capped | {"prefetch_mib": mib, "prefetch_after": 1} for mib in (2, 4))
 
 
 def softmax_choices(width: int, bits: int, present: Choice) -> Iterator[Choice]:
