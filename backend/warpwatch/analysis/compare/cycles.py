@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from warpwatch.analysis.compare.measurement import Reading
+from warpwatch.analysis.compare.noise import pooled_error
 from warpwatch.schema.answers.comparison import Cause
 from warpwatch.units.formatting import ARROW
 
@@ -29,7 +30,7 @@ def cycle_change(base: Sequence[Reading], head: Sequence[Reading]) -> tuple[floa
     sides = log_cycles(base), log_cycles(head)
     if not all(sides) or base[-1].run.machine.device != head[-1].run.machine.device:
         return None
-    variance = sum(max(DEVIATION, (max(side) - min(side)) / 2) ** 2 / len(side) for side in sides)
+    error = pooled_error([(side, DEVIATION) for side in sides])
     old, new = (
         median(math.log(count / each.time_ns) for each in side if (count := _cycles(each)) and each.time_ns)
         for side in (base, head)
@@ -40,7 +41,7 @@ def cycle_change(base: Sequence[Reading], head: Sequence[Reading]) -> tuple[floa
     if not is_clock_bound and abs(new - old) > SAME_CLOCK:
         return None
     # A higher clock can only add cycles, so it cannot explain a change in the other direction.
-    return shift, math.sqrt(variance), max(MEMORY_SHARE * (new - old) * math.copysign(1, shift), 0)
+    return shift, error, max(MEMORY_SHARE * (new - old) * math.copysign(1, shift), 0)
 
 
 def cycles_cause(base: Sequence[Reading], head: Sequence[Reading]) -> Cause:

@@ -2,6 +2,7 @@
 
 import math
 
+from warpwatch.analysis.compare.host_bound import call_ratio, is_by_kernels
 from warpwatch.schema.answers.comparison import Pair
 
 
@@ -11,4 +12,6 @@ def has_change(between: Pair | None, head: Pair) -> bool | None:
         return None
     if head.ratio is None:
         return between.verdict == "broke"
-    return None if between.ratio is None else between.ratio > math.sqrt(head.ratio)
+    # A change of the host's work would never show in the ratio of the kernels.
+    ratio = between.ratio if is_by_kernels(head) else call_ratio(between)
+    return None if ratio is None else ratio > math.sqrt(head.ratio)

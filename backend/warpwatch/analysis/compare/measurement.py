@@ -94,6 +94,16 @@ class Reading:
     def arch(self) -> str | None:
         return self.series.timing[2] or self.run.machine.arch
 
+    @property
+    def traced_ns(self) -> float | None:
+        """The time that a call's kernels took in a trace, if each of them has one."""
+        times = [kernel.get("time_ns") for kernel in self.kernels]
+        return sum(filter(None, times)) if times and all(times) else None
+
+    @property
+    def launches(self) -> int:
+        return sum(kernel.get("launches") or 1 for kernel in self.kernels)
+
     def cost(self, other: "Reading") -> tuple[float, str]:
         """Returns the logarithm of a figure that grows as an ok result slows, and the figure's dimension.
 

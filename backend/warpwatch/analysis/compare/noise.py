@@ -24,6 +24,8 @@ NOISE_RUNS, FEWEST_RUNS, FEWEST_SAMPLES = 12, 5, 3
 _ASSUMED = {"events": (0.005, 500, 0.05), "wall": (0.05, 2000, 0.1), "trace": (0.0075, 80, 0.15)}
 # The time that a GPU waits for the host differed by 22% between two traces of one program.
 _IDLE, _MOST_FOR_A_STEP = 0.15, 0.07
+# Even with the host far ahead, a timed call takes this long beyond its kernels, once and for each launch.
+_AROUND_NS, _BETWEEN_NS = 4000, 1500
 _IN_A_GRAPH = (0.0025, 35, 0.015)
 _UNSAMPLED = 0.0175
 _CONTENDED = 0.03
@@ -106,6 +108,32 @@ def standard_error(
     return math.sqrt(variance), "history" if history else "runs", False
 
 
+def pooled_error(sides: Sequence[tuple[Sequence[float], float]]) -> float:
+    """Returns the error of a log ratio. A side is its runs' logarithms, and one run's least deviation."""
+    return math.sqrt(sum(max(least, (max(logs) - min(logs)) / 2) ** 2 / len(logs) for logs, least in sides))
+
+
+def host_deviation(reading: Reading) -> float:
+    """Returns the noise that a call's time has from the host. It is 0 if the host keeps ahead of the GPU."""
+    time_ns, host_ns = reading.time_ns, reading.detail.get("host_ns")
+    if reading.series.method not in ("events", "wall") or not time_ns or not (inside_ns := reading.traced_ns):
+        return 0.0
+    idle = max(1 - (inside_ns + _AROUND_NS + _BETWEEN_NS * reading.launches) / time_ns, 0)
+    if host_ns is None or "host_wait" in reading.detail:
+        # A call that waits for the GPU adds the host's time to its kernels'.
+        return _IDLE * idle
+    # Otherwise the slower of the two sets the whole time. With a quick host, the rest of the time is copies.
+    return min(_IDLE, idle / 2) if host_ns >= time_ns / 3 else 0.0
+
+
+def kernels_deviation(reading: Reading) -> float:
+    """Returns the noise of a call's traced time. A trace has few calls, and a clock of its own."""
+    share, fixed_ns, most = _ASSUMED["trace"]
+    short = min(fixed_ns * math.sqrt(reading.launches) / (reading.traced_ns or math.inf), most)
+    floors = {"contended": _CONTENDED, "throttled": _MOST_THROTTLED}
+    return max([math.hypot(share, short), *(floors.get(flag, 0) for flag in reading.flags)])
+
+
 def _deviation(reading: Reading, learned: RunNoise | None) -> float:
     share, fixed_ns, most = _ASSUMED.get(reading.series.method or "", _IN_A_GRAPH)
     count, time_ns = len(reading.samples_ns), reading.time_ns or math.inf
@@ -118,7 +146,7 @@ def _deviation(reading: Reading, learned: RunNoise | None) -> float:
     elif (spread := reading.uncertainty.get("spread", 0.0)) > 0:
         count = reading.uncertainty.get("samples", count)
     # What disturbs samples also moves whole runs, and more samples do not average that away.
-    usual = math.hypot(share, short, spread / 4)
+    usual = math.hypot(share, short, spread / 4, host_deviation(reading))
     if count < FEWEST_SAMPLES:
         usual = max(usual, _UNSAMPLED)
     if learned:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from warpwatch.analysis.compare.causes.find import clock_ratio, cost_causes, failure, find_causes
@@ -10,6 +10,7 @@ from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges
 from warpwatch.analysis.compare.causes.ranking import in_order
 from warpwatch.analysis.compare.costs import cost_changes
 from warpwatch.analysis.compare.cycles import cycle_change, cycles_cause
+from warpwatch.analysis.compare.host_bound import kernel_change, kernels_cause
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import RunNoise, rounding_error, standard_error
 from warpwatch.analysis.series.points import aggregate
@@ -148,7 +149,8 @@ def _judge_sides(
 ) -> _Judgement:
     before, after = base[-1].status if base else "skipped", head[-1].status if head else "skipped"
     if before == after == "ok":
-        return _timed(base, head, noise, threshold)
+        timed = _timed(base, head, noise, threshold)
+        return _by_kernels(base, head, timed, threshold) or timed
     if after in FAILURES:
         # With a base, find_causes reports the failure. Without one, it is reported here.
         causes = [] if base else [Cause(kind="status", text=failure(head[-1]), after=after)]
@@ -198,6 +200,38 @@ def _timed(
         if (narrower := WIDTH * error + by_clock) < half:
             shift, half, doubt = in_cycles, narrower, 2 * error + by_clock
             causes = [cycles_cause(base, head)]
+    return _judgement(shift, half, doubt, threshold, source, causes, is_guess=is_guess)
+
+
+def _by_kernels(
+    base: Sequence[Reading], head: Sequence[Reading], timed: _Judgement, threshold: float
+) -> _Judgement | None:
+    """Judges a call that the host holds up, if its own times show no change."""
+    if timed.verdict not in _QUIET or not timed.ratio or timed.causes:
+        return None
+    if not (change := kernel_change(base, head)):
+        return None
+    shift, error = change
+    traced = _judgement(shift, WIDTH * error, 2 * error, threshold, "assumed", [kernels_cause(base, head)])
+    if traced.verdict not in _QUIET:
+        return traced
+    if timed.verdict == "same":
+        return None
+    # Steady kernels rule out a slowdown on the GPU, but not one on the host.
+    return replace(traced, verdict="unsure") if abs(math.log(timed.ratio)) > RESOLUTION else traced
+
+
+def _judgement(
+    shift: float,
+    half: float,
+    doubt: float,
+    threshold: float,
+    source: NoiseSource,
+    causes: Sequence[Cause],
+    *,
+    is_guess: bool = False,
+) -> _Judgement:
+    """``shift`` is a log ratio. Its interval reaches ``half`` to each side, and ``doubt`` is two errors."""
     # The allowance keeps a change of exactly the threshold on one side of it, whatever the rounding.
     least = math.log1p(threshold) - 1e-12
     moved = abs(shift) >= max(least, min(half, doubt))

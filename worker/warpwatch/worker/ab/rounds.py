@@ -7,6 +7,7 @@ from typing import get_args
 
 from warpwatch.analysis.compare.comparison import compare_runs
 from warpwatch.analysis.compare.cycles import CYCLES, log_cycles
+from warpwatch.analysis.compare.host_bound import is_by_kernels, log_kernel_times
 from warpwatch.analysis.compare.measurement import Reading, readings_of
 from warpwatch.analysis.compare.steps.accounting import JudgedPair, negligible_pairs
 from warpwatch.schema.answers.comparison import Comparison, Pair, Verdict
@@ -59,6 +60,8 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
         key = (*_case_key(pair), pair.provider)
         if any(cause.name == CYCLES for cause in pair.causes):
             old, new = log_cycles(before[key]), log_cycles(after[key])
+        elif is_by_kernels(pair):
+            old, new = log_kernel_times(before[key]), log_kernel_times(after[key])
         else:
             old, new = _log_costs(before[key], after[key][-1]), _log_costs(after[key], before[key][-1])
         if pair.verdict == "slower":

@@ -50,5 +50,5 @@ def host_causes(base: Reading, head: Reading) -> Iterator[Cause]:
 
 
 def _outside_ns(side: Reading) -> float | None:
-    inside_ns = kernels_ns(side)
+    inside_ns = kernels_ns(side) or side.traced_ns
     return max(side.time_ns - inside_ns, 0) if side.time_ns and inside_ns else None

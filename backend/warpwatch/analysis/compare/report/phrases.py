@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
+from warpwatch.analysis.compare.host_bound import call_ratio
 from warpwatch.schema.answers.comparison import (
     REGRESSIONS,
     Cause,
@@ -198,5 +199,7 @@ def is_notable(pair: Pair) -> bool:
         return True
     if pair.ratio is None or pair.interval is None:
         return any(cause.kind != "binary" for cause in pair.causes)
+    if (call_ratio(pair) or 1) >= pair.large_ratio:
+        return True
     half_way = abs(math.log(pair.ratio)) >= math.log(pair.interval[1] / pair.ratio) / 2
     return pair.verdict == "unsure" and half_way and 100 * abs(pair.ratio - 1) >= pair.threshold_percent
