@@ -39,7 +39,8 @@ def launch_all():
         fused = {"rows": 32, "depth": 128, "stages": 4, "specialised": specialised, "warps": warps}
         matmul_with(*operands, columns=64, splits=1, **fused)
         matmul_with(*operands, columns=128, splits=2, upcast_first=1, **fused)
-    matmul_with(*operands, columns=64, splits=1, fp8_in_flight=2, **fused | {"depth": 512})
+    for tile in ({"depth": 512}, {"rows": 128, "depth": 256}):
+        matmul_with(*operands, columns=64, splits=1, fp8=1, **fused | tile)
     torch.cuda.synchronize()
 
 

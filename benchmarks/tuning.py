@@ -1,6 +1,6 @@
 """Checks that tuning from nothing comes within 2% of the configurations that ship for this GPU.
 
-python benchmarks/tuning.py FOLDER [--env NAME]
+python benchmarks/tuning.py FOLDER [--env NAME] [-k EXPRESSION]
 
 It tunes twice, and hides the shipped file from both. The first tuning makes the choices. The second times
 them beside the shipped ones, because a choice would always look best in the times that it was chosen by. A
@@ -24,22 +24,13 @@ from warpwatch.worker.tune.winners import choice_of
 LIMIT = 1.02
 
 
-def tune_from_nothing(home, environment):
+def tune_from_nothing(home, options):
     if any(json.loads(each)["kernels"] for each in read_files(kept_folder(home)).values()):
         return
     kept_folder(home).mkdir(parents=True, exist_ok=True)
     empty = {"device": None, "triton": None, "kernels": {}}
     (kept_folder(home) / file_name(find_gpu().name)).write_text(json.dumps(empty))
-    command = [
-        sys.executable,
-        "-m",
-        "warpwatch.cli",
-        "tune",
-        "--env",
-        environment,
-        "--out",
-        home / "run.json",
-    ]
+    command = [sys.executable, "-m", "warpwatch.cli", "tune", *options, "--out", home / "run.json"]
     subprocess.run(command, env=os.environ | {"WARPWATCH_HOME": str(home)}, check=True)
 
 
@@ -59,10 +50,11 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--env", default="default")
+    parser.add_argument("-k")
     options = parser.parse_args()
     first, second = options.folder.absolute() / "first", options.folder.absolute() / "second"
     for home in (first, second):
-        tune_from_nothing(home, options.env)
+        tune_from_nothing(home, ["--env", options.env, *(["-k", options.k] if options.k else [])])
     run, shipped = Run.model_validate_json((second / "run.json").read_bytes()), read_files(SHIPPED)
     if file_name(run.machine.device) not in shipped:
         sys.exit(f"No configurations ship for the {run.machine.device}.")

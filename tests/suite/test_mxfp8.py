@@ -38,7 +38,7 @@ def test_on_hopper_two_ctas_share_an_operand_by_multicast(under_later_triton):
 @pytest.mark.parametrize("later", [False, True])
 @pytest.mark.parametrize(
     ("provider", "name", "operands"),
-    [("specialised", "matmul_streaming", "bf16"), ("fp8", "matmul_fp8", "e4m3")],
+    [("specialised", "matmul_streaming", {"bf16"}), ("fp8", "matmul_fp8", {"e4m3", "tf32"})],
 )
 def test_hoppers_fused_kernels_load_only_through_tma_and_do_not_spill(
     measured, under_later_triton, later, provider, name, operands
@@ -49,8 +49,16 @@ def test_hoppers_fused_kernels_load_only_through_tma_and_do_not_spill(
     assert len(kernels) == 2
     for kernel in kernels:
         assert (kernel.spill_bytes, "ld.global" in kernel.code["ptx"]) == (0, False)
-        assert set(re.findall(r"wgmma\.mma_async\S*\.(\w+) ", kernel.code["ptx"])) == {operands}
+        assert set(re.findall(r"wgmma\.mma_async\S*\.(\w+) ", kernel.code["ptx"])) == operands
         assert kernel.shared_bytes <= LIMITS["sm_90"].shared_bytes_a_block
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_the_fp8_kernel_keeps_two_wgmmas_running_even_for_one_row(measured, under_later_triton, later):
+    """ptxas gives no error when it serialises them, and Triton would make a constant of M = 1."""
+    selection = {"expression": "shape=1x1x96", "providers": ["fp8", "fp8, split"]}
+    run = (under_later_triton if later else measured)("awkward_mxfp8.py", target="sm_90", **selection)
+    assert ["gsb0, 0x2" in result.kernels[0].code["sass"] for result in run.results] == [True, True]
 
 
 def test_an_overlapped_launch_waits_for_the_kernel_before_it_and_only_then_loads(measured):

@@ -16,7 +16,7 @@ PORTABLE = {"rows": 128, "columns": 128, "depth": 64, "warps": 8, "stages": 3}
 FUSED = {"rows": 32, "columns": 64, "depth": 256, "warps": 4, "stages": 3}
 SPECIALISED = FUSED | {"specialised": 1, "warps": 8, "stages": 4, "splits": 1}
 SPLIT = {"rows": 64, "columns": 128, "depth": 128, "splits": 2, "upcast_first": 1}
-FP8 = SPECIALISED | {"depth": 512, "stages": 3, "fp8_in_flight": 2, "overlap": 1}
+FP8 = SPECIALISED | {"depth": 512, "stages": 3, "fp8": 1, "overlap": 1}
 
 
 def operand(rows, depth, device, shift=0):
@@ -39,7 +39,7 @@ def product(inputs):
     providers["specialised"] = partial(matmul_with, **SPECIALISED)
     providers["specialised, split"] = partial(matmul_with, **SPECIALISED | SPLIT)
     providers["fp8"] = partial(matmul_with, **FP8)
-    providers["fp8, split"] = partial(matmul_with, **FP8 | {"rows": 64, "splits": 2})
+    providers["fp8, split"] = partial(matmul_with, **FP8 | {"rows": 128, "depth": 256, "splits": 2})
     providers["upcast bytes"] = upcast_bytes
     return Case(inputs=inputs, providers=providers, reference=in_plain_torch, tolerance=5e-3)
 

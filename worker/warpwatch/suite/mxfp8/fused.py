@@ -156,7 +156,7 @@ def matmul(
     splits: int,
     upcast_first: int = 0,
     specialised: int = 0,
-    fp8_in_flight: int = 0,
+    fp8: int = 0,
     overlap: int = 0,
     dtype: torch.dtype = torch.bfloat16,
 ) -> torch.Tensor:
@@ -165,7 +165,7 @@ def matmul(
     By default this is one launch. ``splits`` above 1 shares K among that many programs, whose results a
     further launch adds up. With ``upcast_first``, an earlier launch upcasts A, so that not every program has
     to. From Hopper on, these launches overlap through programmatic dependent launch. ``specialised`` chooses
-    Hopper's own kernel, whose consumers always have eight warps. With ``fp8_in_flight``, that kernel
+    Hopper's own kernel, whose consumers always have eight warps. With ``fp8``, that kernel
     is the one that multiplies in FP8, and ``overlap`` lets it be launched while the kernel before it ends.
     ``dtype`` is that of the upcast values and the output, and can be fp32 for Triton's interpreter, which has
     no bf16 arithmetic.
@@ -187,8 +187,8 @@ def matmul(
         from . import sm90_fp8, sm90_fused
 
         arguments = *left, b, b_scales, parts, (rows, columns, depth), stages, splits
-        if fp8_in_flight:
-            sm90_fp8.launch(*arguments, fp8_in_flight, overlap)
+        if fp8:
+            sm90_fp8.launch(*arguments, overlap)
         else:
             sm90_fused.launch(*arguments)
     else:

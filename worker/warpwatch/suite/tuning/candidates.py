@@ -48,11 +48,10 @@ def specialised_choices(size: int) -> list[Choice]:
         2048: [(256, 128, 128, 8, 2, 1, 1), (128, 128, 128, 8, 4, 1, 1)],
     }
     choices = fused_choices(*settings.get(size, []))
-    if size <= 64:
-        # A fourth stage is slower. More of the last stages then arrive together, and wait for the consumers.
-        (choice,) = fused_choices((size, 64, 512, 8, 3, 1))
-        choices.append(choice | {"fp8_in_flight": 2})
-        choices += [choice | {"fp8_in_flight": in_flight, "overlap": 1} for in_flight in (1, 2)]
+    if size <= 128:
+        # More stages are slower. More of the last ones then arrive together, and wait for the consumers.
+        (choice,) = fused_choices((size, 64, 512, 8, 3, 1) if size <= 64 else (size, 64, 256, 8, 4, 1))
+        choices += [choice | {"fp8": 1}, choice | {"fp8": 1, "overlap": 1}]
     return [each | {"specialised": 1} for each in choices]
 
 
