@@ -68,6 +68,7 @@ def test_a_change_of_the_kernels_shows_although_the_host_hides_it(runs, factor, 
     for base, head in ORDERS:
         (pair,) = changed(compare_runs([runs[base]], [planted(runs[head], kernels=factor)]))
         assert (is_case(pair), pair.verdict, pair.ratio) == (True, verdict, pytest.approx(factor, abs=0.01))
+        assert [cause.kind for cause in pair.causes] == ["kernel_time"]
 
 
 def test_the_gate_bears_slower_kernels_out_by_their_own_times(runs):

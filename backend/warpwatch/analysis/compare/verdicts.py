@@ -48,6 +48,7 @@ class _Judgement:
     noise: NoiseSource | None = None
     causes: Sequence[Cause] = ()
     moved: bool = False
+    by_kernels: bool = False
 
 
 def threshold_percent(project: Thresholds | None, benchmark: str) -> float | None:
@@ -94,6 +95,9 @@ def judge_readings(
         causes += find_causes(
             base[-1], head[-1], changed=changed, ratio=judgement.ratio, control_ratio=control_ratio
         )
+        if judgement.by_kernels:
+            # The ratio is the kernels', so the time outside them explains none of it.
+            causes = [each for each in causes if each.kind != "host"]
         if costs := cost_changes(base[-1], head[-1], percent / 100, cost_thresholds or {}):
             causes += cost_causes(costs)
             if verdict in (*_QUIET, "faster") and any(each.over_threshold for each in costs):
@@ -213,6 +217,7 @@ def _by_kernels(
         return None
     shift, error = change
     traced = _judgement(shift, WIDTH * error, 2 * error, threshold, "assumed", [kernels_cause(base, head)])
+    traced.by_kernels = True
     if traced.verdict not in _QUIET:
         return traced
     if timed.verdict == "same":
