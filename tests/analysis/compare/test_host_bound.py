@@ -71,6 +71,16 @@ def test_a_change_of_the_kernels_shows_although_the_host_hides_it(runs, factor, 
         assert [cause.kind for cause in pair.causes] == ["kernel_time"]
 
 
+def test_kernels_that_are_a_tenth_slower_show_in_nearly_every_case_of_ligers(runs):
+    cases = [{"mode": e.params["mode"], "x": e.params["x"]} for e in runs[0].results if e.provider == "liger"]
+    verdicts = [
+        pair_of(compare_runs([runs[base]], [planted(runs[head], kernels=1.1, **case)]), **case).verdict
+        for case in cases
+        for base, head in ORDERS
+    ]
+    assert (verdicts.count("slower"), len(verdicts)) == (141, 144)
+
+
 def test_the_gate_bears_slower_kernels_out_by_their_own_times(runs):
     slower = [planted(each, kernels=1.1) for each in runs[2:]]
     assert [is_case(pair) for pair in changed(compare_rounds(runs[:2], slower, None))] == [True]
@@ -79,20 +89,20 @@ def test_the_gate_bears_slower_kernels_out_by_their_own_times(runs):
 
 def test_a_host_that_takes_four_times_as_long_is_slower_and_is_named(runs):
     pair = pair_of(compare_runs([runs[1]], [planted(runs[3], call=4)]))
-    assert (pair.verdict, is_by_kernels(pair), round(pair.ratio)) == ("slower", False, 4)
+    assert (pair.verdict, is_by_kernels(pair.causes), round(pair.ratio)) == ("slower", False, 4)
     assert pair.causes[0].text.startswith("time outside its kernels")
 
 
 def test_with_another_launch_the_kernels_do_not_answer_for_the_call(runs):
     pair = pair_of(compare_runs([runs[1]], [planted(runs[3], call=1.4, kernels=0.9, launches=1)]))
-    assert (pair.verdict, is_by_kernels(pair)) == ("unsure", False)
+    assert (pair.verdict, is_by_kernels(pair.causes)) == ("unsure", False)
 
 
 def test_a_call_that_the_gpu_holds_up_is_judged_by_its_own_time(runs):
     case = {"provider": "huggingface", "mode": "forward"}
     sides = runs[0], planted(runs[1], call=1.04, **case)
     pair = judge(*([(run, each) for each in run.results if is_case(each, **case)] for run in sides))
-    assert (pair.verdict, is_by_kernels(pair), round(pair.ratio, 2)) == ("slower", False, 1.04)
+    assert (pair.verdict, is_by_kernels(pair.causes), round(pair.ratio, 2)) == ("slower", False, 1.04)
 
 
 def test_a_bisection_follows_the_time_that_showed_the_change(runs):
@@ -101,6 +111,7 @@ def test_a_bisection_follows_the_time_that_showed_the_change(runs):
 
     on_the_host, on_the_gpu = against(1, call=4), against(1, kernels=1.1)
     on_the_host.ratio = 1.5
-    assert is_by_kernels(hidden := against(1, call=1.5))
+    hidden = against(1, call=1.5)
+    assert is_by_kernels(hidden.causes)
     assert (has_change(hidden, on_the_host), has_change(against(1), on_the_host)) == (True, False)
     assert (has_change(hidden, on_the_gpu), has_change(on_the_gpu, on_the_gpu)) == (False, True)

@@ -13,14 +13,14 @@ from warpwatch.units.formatting import ARROW, duration
 BY_KERNELS = "host_bound"
 
 
-def is_by_kernels(pair: Pair) -> bool:
-    return any(cause.name == BY_KERNELS for cause in pair.causes)
+def is_by_kernels(causes: Sequence[Cause]) -> bool:
+    return BY_KERNELS in [cause.name for cause in causes]
 
 
 def call_ratio(pair: Pair) -> float | None:
     """Returns the ratio of the calls' own times, also for a pair that was judged by its kernels."""
-    old, new = (side and side.time_ns for side in (pair.base, pair.head))
-    return new / old if old and new and is_by_kernels(pair) else pair.ratio
+    old, new = pair.base and pair.base.time_ns, pair.head and pair.head.time_ns
+    return new / old if old and new and is_by_kernels(pair.causes) else pair.ratio
 
 
 def log_kernel_times(side: Sequence[Reading]) -> list[float]:
@@ -29,13 +29,11 @@ def log_kernel_times(side: Sequence[Reading]) -> list[float]:
 
 def kernel_change(base: Sequence[Reading], head: Sequence[Reading]) -> tuple[float, float] | None:
     """Returns the log ratio of the kernels' times, and its standard error, if the host holds a side up."""
-    if not any(map(host_deviation, (*base, *head))):
-        return None
     old, new = base[-1], head[-1]
+    if not any(map(host_deviation, (*base, *head))) or not old.traced_ns or not new.traced_ns:
+        return None
     # With other launches or waits, the host has other work too, so the kernels are not the whole change.
     if len({(each.launches, "host_wait" in each.detail) for each in (old, new)}) > 1:
-        return None
-    if not old.traced_ns or not new.traced_ns:
         return None
     before, after = log_kernel_times(base), log_kernel_times(head)
     error = pooled_error([(before, kernels_deviation(old)), (after, kernels_deviation(new))])

@@ -13,5 +13,5 @@ def has_change(between: Pair | None, head: Pair) -> bool | None:
     if head.ratio is None:
         return between.verdict == "broke"
     # A change of the host's work would never show in the ratio of the kernels.
-    ratio = between.ratio if is_by_kernels(head) else call_ratio(between)
+    ratio = between.ratio if is_by_kernels(head.causes) else call_ratio(between)
     return None if ratio is None else ratio > math.sqrt(head.ratio)

@@ -115,8 +115,10 @@ def pooled_error(sides: Sequence[tuple[Sequence[float], float]]) -> float:
 
 def host_deviation(reading: Reading) -> float:
     """Returns the noise that a call's time has from the host. It is 0 if the host keeps ahead of the GPU."""
-    time_ns, host_ns = reading.time_ns, reading.detail.get("host_ns")
-    if reading.series.method not in ("events", "wall") or not time_ns or not (inside_ns := reading.traced_ns):
+    if reading.series.method not in ("events", "wall"):
+        return 0.0
+    time_ns, inside_ns, host_ns = reading.time_ns, reading.traced_ns, reading.detail.get("host_ns")
+    if not time_ns or not inside_ns:
         return 0.0
     idle = max(1 - (inside_ns + _AROUND_NS + _BETWEEN_NS * reading.launches) / time_ns, 0)
     if host_ns is None or "host_wait" in reading.detail:

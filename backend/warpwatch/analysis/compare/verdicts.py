@@ -10,7 +10,7 @@ from warpwatch.analysis.compare.causes.kernel_diff import KernelChanges
 from warpwatch.analysis.compare.causes.ranking import in_order
 from warpwatch.analysis.compare.costs import cost_changes
 from warpwatch.analysis.compare.cycles import cycle_change, cycles_cause
-from warpwatch.analysis.compare.host_bound import kernel_change, kernels_cause
+from warpwatch.analysis.compare.host_bound import is_by_kernels, kernel_change, kernels_cause
 from warpwatch.analysis.compare.measurement import Reading
 from warpwatch.analysis.compare.noise import RunNoise, rounding_error, standard_error
 from warpwatch.analysis.series.points import aggregate
@@ -48,7 +48,6 @@ class _Judgement:
     noise: NoiseSource | None = None
     causes: Sequence[Cause] = ()
     moved: bool = False
-    by_kernels: bool = False
 
 
 def threshold_percent(project: Thresholds | None, benchmark: str) -> float | None:
@@ -95,7 +94,7 @@ def judge_readings(
         causes += find_causes(
             base[-1], head[-1], changed=changed, ratio=judgement.ratio, control_ratio=control_ratio
         )
-        if judgement.by_kernels:
+        if is_by_kernels(judgement.causes):
             # The ratio is the kernels', so the time outside them explains none of it.
             causes = [each for each in causes if each.kind != "host"]
         if costs := cost_changes(base[-1], head[-1], percent / 100, cost_thresholds or {}):
@@ -217,7 +216,6 @@ def _by_kernels(
         return None
     shift, error = change
     traced = _judgement(shift, WIDTH * error, 2 * error, threshold, "assumed", [kernels_cause(base, head)])
-    traced.by_kernels = True
     if traced.verdict not in _QUIET:
         return traced
     if timed.verdict == "same":

@@ -60,7 +60,7 @@ def compare_rounds(base: Sequence[Run], head: Sequence[Run], thresholds: Thresho
         key = (*_case_key(pair), pair.provider)
         if any(cause.name == CYCLES for cause in pair.causes):
             old, new = log_cycles(before[key]), log_cycles(after[key])
-        elif is_by_kernels(pair):
+        elif is_by_kernels(pair.causes):
             old, new = log_kernel_times(before[key]), log_kernel_times(after[key])
         else:
             old, new = _log_costs(before[key], after[key][-1]), _log_costs(after[key], before[key][-1])
