@@ -1,6 +1,6 @@
 """Checks on a GPU that an existing library works unchanged: perf_report files, Liger-Kernel and the gate.
 
-python benchmarks/adopting.py [--checks reports liger gate counters] [--files FILE...]
+python benchmarks/adopting.py [--checks reports liger waiting gate counters] [--files FILE...]
 
 `--device cpu` tries the script with no GPU. Triton kernels are then only compiled, so the checks fail.
 """
@@ -16,12 +16,12 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import mean, median, stdev
 
 HERE = Path(__file__).resolve().parent
 REPORTS = HERE / "adopting_reports.py"
 OWN_FIGURES = "own.json"
-WITHIN = 0.03
+WITHIN, STEADY = 0.03, 0.01
 # At the power cap, a file's own figure varies by more than that, so both sides are repeated and interleaved.
 RUNS = 5
 GATED = """
@@ -170,6 +170,28 @@ def liger(options, folder):
         yield result["status"] == "ok" and whole, f"{subject}: {result['status']}, {figures}"
 
 
+def waiting(options, folder):
+    """Liger's cross-entropy waits for the GPU. Its time wanders with the host, and its kernels' must not."""
+    file, times = HERE.parent / "examples" / "adopting" / "liger_cross_entropy.py", defaultdict(list)
+    for _ in range(RUNS):
+        for result in results_of(options, folder, file, "--no-counters", "--provider", "liger"):
+            if result["status"] == "ok":
+                times[result["params"]["rows"], result["provider"]].append(median(result["samples_ns"]))
+    if not times:
+        yield False, "it was never timed"
+    for rows in sorted({rows for rows, _ in times}):
+        whole, alone = (times.get((rows, name), []) for name in ("liger", "liger (kernels)"))
+        if len(whole) < RUNS or len(alone) < RUNS:
+            yield False, f"{rows} rows: {len(whole)} runs have its time, and {len(alone)} its kernels'"
+            continue
+        spreads = [stdev(each) / mean(each) for each in (whole, alone)]
+        words = f"{rows} rows: the call's {mean(whole) / 1000:.0f} us vary by {spreads[0]:.2%}"
+        yield (
+            spreads[1] <= STEADY,
+            f"{words}, and its kernels' {mean(alone) / 1000:.0f} us by {spreads[1]:.2%}",
+        )
+
+
 def gate(options, folder):
     (file := folder / "kernels.py").write_text(GATED)
     identity = ["-c", "user.name=Check", "-c", "user.email=check@example.com", "-c", "commit.gpgsign=false"]
@@ -186,7 +208,7 @@ def gate(options, folder):
         yield (status, slower) == expected, f"{title}: exit {status}, {pairs}"
 
 
-CHECKS = {"reports": reports, "liger": liger, "gate": gate, "counters": counters}
+CHECKS = {"reports": reports, "liger": liger, "waiting": waiting, "gate": gate, "counters": counters}
 
 
 def main():

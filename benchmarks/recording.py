@@ -6,7 +6,7 @@
 training run with a wide model and with a narrow one. It needs transformers and liger-kernel. `overhead`
 runs the same modes recorded and by themselves. `scripts` does that for a timing script in each of five
 styles. `periodic` records a program that evaluates in every eighth step. `gate` runs `record --against` on a
-small program, unchanged and with a slower kernel.
+small program and on a timing script that the host holds up, each unchanged and with a slower kernel.
 
 A host's speed drifts over minutes. So a recorded run is compared with an unrecorded one right beside it, and
 the median of three such pairs counts.
@@ -15,6 +15,7 @@ The runs are kept in FOLDER, and one that is there already is not measured again
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,15 @@ SCRIPTS = {
     "timer": "torch_timer.py",
     "proton": "with_proton.py",
 }
-GATES = {"unchanged": {}, "slower": {"ROUNDS = 200": "ROUNDS = 220", "KEPT_MIB = 1000": "KEPT_MIB = 1200"}}
+PLANTED = {"ROUNDS = 200": "ROUNDS = 220", "KEPT_MIB = 1000": "KEPT_MIB = 1200"}
+# Each gate's program, and what it must name. A program in which it must name something gets those edits.
+GATES = {
+    "unchanged": ("replay.py", set()),
+    "slower": ("replay.py", {"squash_kernel"}),
+    "host-bound-unchanged": ("many_launches.py", set()),
+    "host-bound-slower": ("many_launches.py", {"squash_kernels"}),
+}
+STEP_PROVIDERS = ("wall", "gpu", "default")
 MARKINGS = {"marked": " --marked", "unmarked": ""}
 CHECKS = ("scripts", "periodic", "overhead", "models", "gate")
 PAIRS = 3
@@ -212,31 +221,32 @@ def judge_periodic(bench, marking):
 
 
 def measure_gates(bench):
-    repository, source = bench.scratch / "repository", (PROGRAMS / "replay.py").read_text()
-    repository.mkdir()
-    (repository / "replay.py").write_text(source)
+    repository = shutil.copytree(PROGRAMS, bench.scratch / "repository", ignore=lambda *_: ["__pycache__"])
     git = ["git", "-C", repository, "-c", "user.name=Warpwatch", "-c", "user.email=benchmark@example.com"]
-    for words in ("init -q -b main", "add .", "commit -q -m Replay"):
+    for words in ("init -q -b main", "add .", "commit -q -m Programs"):
         subprocess.run([*git, *words.split()], check=True)
-    for change, edits in GATES.items():
+    for change, (program, slower) in GATES.items():
         if not bench.has(label := f"gate-{change}"):
-            edited = reduce(lambda text, edit: text.replace(*edit), edits.items(), source)
-            (repository / "replay.py").write_text(edited)
+            edits, source = PLANTED.items() if slower else (), (PROGRAMS / program).read_text()
+            (repository / program).write_text(reduce(lambda text, edit: text.replace(*edit), edits, source))
             options = ["--against=main", "--rounds=3", "--json", f"--out={bench.folder / label}.json"]
-            command = [*RECORD, *options, "--", sys.executable, "replay.py"]
+            command = [*RECORD, *options, "--", sys.executable, program]
             done = subprocess.run(command, cwd=repository, capture_output=True, text=True)
             bench.keep(label, done.stdout.startswith("{"), f"{done.returncode} {done.stdout}", done.stderr)
 
 
 def judge_gate(bench, change):
     status, _, printed = (bench.folder / f"gate-{change}.txt").read_text().partition(" ")
-    comparison, is_slower = Comparison.model_validate_json(printed), change == "slower"
+    comparison, (program, slower) = Comparison.model_validate_json(printed), GATES[change]
     print(f"the gate, {change}, on {comparison.head.device}:")
-    rounds, kernels = len(comparison.head.run_ids), named(comparison) - {"replay.py"}
-    bench.check(int(status) == is_slower, f"it exits with {status} after {rounds} rounds")
-    bench.check(kernels == ({"squash_kernel"} if is_slower else set()), f"it names {sorted(kernels)}")
+    rounds = len(comparison.head.run_ids)
+    bench.check(int(status) == bool(slower), f"it exits with {status} after {rounds} rounds")
+    # A kernel is its pair's benchmark, and a timed function is its pair's provider.
+    moved = [pair for pair in comparison.items if pair.verdict in ("slower", "faster")]
+    found = {name for pair in moved for name in (pair.benchmark, pair.provider)} - {program, *STEP_PROVIDERS}
+    bench.check(found == slower, f"it names {sorted(found)}")
     memory = [each.text for pair in comparison.items for each in pair.costs if each.cost == "peak_memory"]
-    bench.check(len(memory) == is_slower, f"it reports {memory or 'no change of the peak memory'}")
+    bench.check(len(memory) == (change == "slower"), f"it reports {memory or 'no change of the peak memory'}")
 
 
 def main():

@@ -1,25 +1,14 @@
 """Replays a CUDA graph of four kernels. It starts quickly, so that a gate can run it many times."""
 
 import torch
-import triton
-import triton.language as tl
+from squashing import squash
 
 ROUNDS = 200
 KEPT_MIB = 1000
 
 
-@triton.jit
-def squash_kernel(values, ROUNDS: tl.constexpr):
-    places = values + tl.program_id(0) * 1024 + tl.arange(0, 1024)
-    x = tl.load(places)
-    for _ in range(ROUNDS):
-        x = x * (1 - 1e-6 * x * x)
-    tl.store(places, x)
-
-
 def step():
-    y = (x + x).softmax(-1).sin()
-    squash_kernel[(8192,)](y, ROUNDS)
+    squash((x + x).softmax(-1).sin()[:8192], ROUNDS)
 
 
 x = torch.ones(2**15, 1024, device="cuda")

@@ -205,26 +205,6 @@ def test_cupti_leaves_the_driver_during_a_timing_call_where_that_is_safe(record,
     assert kernels == {"first_kernel": [100_000] * 8, "second_kernel": [30_000] * 8}
 
 
-PROFILER = """
-import sys
-if sys.argv[1] != "--query-metrics":
-    assert sys.argv[sys.argv.index("-k") + 1] == "regex:^(norm|nvjet_sm90_tst_256x128_NNT)(_[0-9]+)?$"
-    rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
-    for name, grid in (("void norm<128>(float *)", "(7, 2, 3)"), ("nvjet_sm90_tst_256x128_NNT", "(1, 2, 3)")):
-        rows.append([name, name, "(64, 2, 1)", grid, "dram__bytes_read.sum", "1,024"])
-    with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as report:
-        report.writelines(",".join(f'"{cell}"' for cell in row) + "\\n" for row in rows)
-"""
-
-
-def test_a_kernel_gets_counters_unless_two_series_share_its_name_and_grid(record, program, monkeypatch):
-    profiler = program("ncu", PROFILER)
-    monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: profiler)
-    _, run, _ = record(TRAINING, options=["--counters"])
-    counted = {e.benchmark: e.kernels[0].counters for e in run.results if e.kernels and e.kernels[0].counters}
-    assert counted == {"norm": {"dram__bytes_read.sum": 1024}}
-
-
 def test_a_kernel_that_went_is_not_waited_for_and_gets_no_card(repository, warpwatch, monkeypatch):
     url = os.environ["WARPWATCH_DATABASE_URL"]
     for source in (TRAINING, TRAINING.replace("_Z4normILi128EEvPf", "fused_norm")):

@@ -7,6 +7,8 @@ import os
 from typing import Any, Literal, TypedDict
 
 Scalar = bool | int | float | str | None
+# What Nsight Compute counts, if the program runs under it.
+Counting = Literal["steps", "calls"] | None
 
 
 class RecorderSettings(TypedDict):
@@ -15,8 +17,7 @@ class RecorderSettings(TypedDict):
     packages: list[str]
     # A working tree, and the copy of it that its modules must be imported from.
     copy_of: list[str] | None
-    # Under Nsight Compute, the cases are counted and not timed.
-    counting: bool
+    counting: Counting
 
 
 class SoftwareEntry(TypedDict):

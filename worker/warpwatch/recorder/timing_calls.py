@@ -43,12 +43,26 @@ def hook_do_bench(testing: Any) -> None:
 
 def _answer(timed: Timed) -> Any:
     if not _is_a_case():
-        with tracer.paused(), triton_kernels.unhooked(), peak_memory.left_out():
+        with tracer.paused(), triton_kernels.unhooked(), peak_memory.left_out(), _uncounted():
             return timed.as_asked()
     name, method = case_names.of_function(timed.function), "graph" if timed.in_graph else "events"
     with _recording(case := _Case(name, method, timed.cache, timed.function, timed.reset)):
         returned, case.samples_ns = timed.sampled()
     return returned
+
+
+@contextlib.contextmanager
+def _uncounted() -> Iterator[None]:
+    """Nsight Compute counts a kernel's first launch, which must not be of an autotuner's candidate."""
+    if journal.settings()["counting"] != "steps" or not tracer.uses_cuda():
+        yield
+        return
+    profiler = sys.modules["torch"].cuda.profiler
+    profiler.stop()
+    try:
+        yield
+    finally:
+        profiler.start()
 
 
 def hook_helion(module: Any) -> None:

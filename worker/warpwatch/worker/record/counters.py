@@ -1,16 +1,18 @@
 """Adds hardware counters to a recording, by running its command again under Nsight Compute."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.formats.ncu.errors import error_message
-from warpwatch.formats.traces.names import function_name
+from warpwatch.formats.traces.names import function_name, operation_of
 from warpwatch.schema.kernel import Kernel
+from warpwatch.schema.profiles import DURATION
 from warpwatch.schema.run import Result
+from warpwatch.schema.values import storable_text
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.request import Command
 from warpwatch.worker.record.program_process import ProgramRunner
@@ -18,63 +20,93 @@ from warpwatch.worker.record.results import Recording, read_recording
 
 # Each kernel takes the profiler about half a second, so only a step's costliest are counted.
 MOST_KERNELS, LEAST_SHARE = 24, 0.005
+# A counted launch did other work than the timed ones if its time differs by more than this share and gap.
+# The profiler adds up to 2.5 µs to a launch.
+SAME_SHARE, SAME_GAP_NS = 0.3, 3000
+OTHER_WORK = "No counters: the profiler saw no launch of it with the same resources and about the same time."
+SHARED = "No counters: another series has the same kernel and grid, and the profiler cannot tell them apart."
 # Sampling a warp's state needs the profiler's binary report, which a whole program would make very large.
 _COUNTERS = tuple(each for each in ncu.COUNTERS if each != ncu.STALLS)
+# The profiler reports no fewer registers than this.
+_FEWEST_REGISTERS = 16
 
 
 def add_counters(runner: ProgramRunner, command: Command, recording: Recording) -> str | None:
     """Returns why there are no counters, if there are none."""
     if (program := find_ncu()) is None:
         return "Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."
+    names = (kernel.name for result in recording.results for kernel in result.kernels)
+    if recording.has_ranks or any(name.startswith("nccl") for name in names):
+        return "it has ranks that may wait for one another, and so could hang under Nsight Compute."
     costliest = [] if recording.cases else _costliest(recording.results)
     if not recording.cases and not costliest:
         return "the program has no step whose kernels could be counted."
     profiler = ncu.Profiler.of_this_gpu(program)
     if costliest:
-        names = sorted({re.escape(function_name(each.name)) for each in costliest})
-        profiler = replace(profiler, first_launches_of=f"^({'|'.join(names)})(_[0-9]+)?$")
+        patterns = sorted({_pattern(each.kernels[0].name) for each in costliest})
+        profiler = replace(profiler, first_launches_of="|".join(patterns))
     with runner.launcher.scratch() as scratch:
         report = Path(scratch, "counters.csv")
-        ended = runner.run(command, Path(scratch), profiler.command(report, _COUNTERS))
+        wrapper = profiler.command(report, _COUNTERS)
+        ended = runner.run(command, Path(scratch), wrapper, "steps" if costliest else "calls")
         text = report.read_text(errors="replace") if report.exists() and not report.is_symlink() else ""
         counted = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
     if not (ranges := ncu.read_report(text, outside_ranges=bool(costliest))):
         return error_message(text) or ended.output or "Nsight Compute saw no kernel."
-    if costliest:
-        every = [kernel for result in recording.results if result.step for kernel in result.kernels]
-        _attach(every, [kernel for kernels in ranges.values() for kernel in kernels], per_launch=True)
+    for result in costliest:
+        _attach(result, [kernel for kernels in ranges.values() for kernel in kernels])
     for label, (result, *others) in recording.cases.items():
         # The second run must have made the same call at the same place, in one process only.
         if not others and [each.series_key for each in counted.cases.get(label, [])] == [result.series_key]:
-            _attach(result.kernels, ranges.get(label, []), per_launch=False)
+            _attach(result, ranges.get(label, []))
     return None
 
 
-def _costliest(results: Sequence[Result]) -> list[Kernel]:
-    loads = [
-        (each.step.launches * each.time_ns, each.kernels[0])
-        for each in results
-        if each.step and each.time_ns and each.kernels and each.kernels[0].grid
-    ]
-    least_ns = LEAST_SHARE * sum(load for load, _ in loads)
-    loads.sort(key=lambda each: -each[0])
-    return [kernel for load, kernel in loads[:MOST_KERNELS] if load >= least_ns]
+def _costliest(results: Sequence[Result]) -> list[Result]:
+    """A series that shares its kernel with another is left out, with a note."""
+    launched = [each for each in results if each.step and each.kernels and each.kernels[0].grid]
+    alike = Counter(_key(each.kernels[0]) for each in launched)
+    loads = [(each.step.launches * each.time_ns, each) for each in launched if each.step and each.time_ns]
+    least_ns, chosen = LEAST_SHARE * sum(load for load, _ in loads), []
+    for load, result in sorted(loads, key=lambda each: -each[0]):
+        if not load or load < least_ns:
+            break
+        if alike[_key(result.kernels[0])] > 1:
+            result.notes.append(SHARED)
+        else:
+            chosen.append(result)
+    return chosen[:MOST_KERNELS]
 
 
-def _attach(kernels: Sequence[Kernel], profiled: Sequence[ncu.ProfiledKernel], *, per_launch: bool) -> None:
-    """A kernel gets counters only if no other has its name, its grid and its resources."""
+def _pattern(name: str) -> str:
+    """It names the operation too, or any of PyTorch's elementwise kernels could take the turn of another."""
+    operation = rf".*\b{found}\b" if (found := operation_of(name)) else ""
+    return rf"\b{re.escape(function_name(name))}(_[0-9]+)?\b{operation}"
 
-    def key(name: str, grid: Sequence[int] | None, warps: int | None) -> tuple[object, ...]:
-        return function_name(name), tuple(grid or ()), warps
 
-    ours, theirs = defaultdict(list), defaultdict(list)
-    for kernel in kernels:
-        ours[key(kernel.name, kernel.grid, kernel.warps)].append(kernel)
-    for seen in profiled:
-        theirs[key(seen.name, seen.grid, -(-seen.threads // 32))].append(seen)
-    for each, (kernel, *alike) in ours.items():
-        found = theirs.get(each, [])
-        # An autotuner's candidates can share all three, and then pool in the report.
-        launches = 1 if per_launch else kernel.launches
-        if not alike and [len(seen.launches) for seen in found] == [launches]:
-            kernel.counters = found[0].counters()
+def _key(kernel: Kernel) -> tuple[object, ...]:
+    """The tracer and the profiler spell a C++ kernel's whole name differently."""
+    resources = tuple(kernel.grid or ()), kernel.warps, max(kernel.registers or 0, _FEWEST_REGISTERS)
+    return function_name(kernel.name), operation_of(kernel.name), *resources
+
+
+def _attach(result: Result, profiled: Sequence[ncu.ProfiledKernel]) -> None:
+    """Gives each kernel the counters of its launches, if they did the work that was timed."""
+    ours, theirs = Counter(map(_key, result.kernels)), defaultdict(list)
+    for each in profiled:
+        seen = Kernel.model_validate(each.fields() | {"name": storable_text(each.name)})
+        theirs[_key(seen)].append(seen)
+    for kernel in result.kernels:
+        # A step's series is of one launch, and a timing call's kernel is of all its launches in a call.
+        launches, time_ns = (1, result.time_ns) if result.step else (kernel.launches, kernel.time_ns)
+        found = theirs[key := _key(kernel)]
+        if ours[key] == 1 and [each.launches for each in found] == [launches] and _took(found[0], time_ns):
+            kernel.counters = found[0].counters
+    if result.kernels and not any(kernel.counters for kernel in result.kernels):
+        result.notes.append(OTHER_WORK)
+
+
+def _took(seen: Kernel, time_ns: float | None) -> bool:
+    if time_ns is None or DURATION not in seen.counters:
+        return False
+    return abs(seen.counters[DURATION] - time_ns) <= SAME_SHARE * time_ns + SAME_GAP_NS * (seen.launches or 1)

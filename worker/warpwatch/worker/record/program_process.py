@@ -21,7 +21,7 @@ from warpwatch.worker.record.results import CLOCKS_FILE
 from warpwatch.worker.record.tracer_library import build_tracer, find_cupti
 
 if TYPE_CHECKING:
-    from warpwatch.recorder.journal import RecorderSettings
+    from warpwatch.recorder.journal import Counting, RecorderSettings
 
 # How long a program that is asked to stop may take to do so.
 GRACE_S = 20.0
@@ -34,10 +34,12 @@ class ProgramRunner:
     launcher: Launcher
     gpu: Gpu
 
-    def run(self, command: Command, folder: Path, profiler: Sequence[str] = ()) -> ProcessExit:
+    def run(
+        self, command: Command, folder: Path, profiler: Sequence[str] = (), counting: Counting = None
+    ) -> ProcessExit:
         """Leaves the recording in ``folder``. Under a ``profiler``, nothing is traced or shown."""
         launcher, shown = self.launcher, None if profiler else self.request.show_output
-        variables = self._variables(folder, counting=bool(profiler))
+        variables = self._variables(folder, counting)
         argv = [*profiler, *map(self._in_copy, command.argv)]
         with self._monitoring(folder), launcher.log.open("ab") as log:
             logged_bytes = log.tell()
@@ -61,7 +63,7 @@ class ProgramRunner:
         original, copy = self.request.copy_of
         return word.replace(f"{original}{os.sep}", f"{copy}{os.sep}")
 
-    def _variables(self, folder: Path, *, counting: bool) -> dict[str, str]:
+    def _variables(self, folder: Path, counting: Counting) -> dict[str, str]:
         request, runtime, interpreter = self.request, self.launcher.runtime, self.launcher.interpreter
         variables = outside_variables(request.sandbox)
         settings: RecorderSettings = {

@@ -1,0 +1,107 @@
+"""`warpwatch record --counters` gives a kernel only the counters of a launch that did the timed work."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from warpwatch.schema.run import Run
+from warpwatch.worker.record.counters import OTHER_WORK, SHARED
+
+pytestmark = pytest.mark.slow
+
+READ = "dram__bytes_read.sum"
+# The tracer's names are as the C++ library demangles them, and the profiler's as Nsight Compute prints them.
+TRACED = (
+    "void at::native::vectorized_elementwise_kernel<4, at::native::{}<float>, std::array<char*, 2ul> >(int)"
+)
+PROFILED = "void at::vectorized_elementwise_kernel<4, at::{}<float>, std::array<char *, 2>>(int, T2, T3)"
+TRAINING = f"""
+for step in range(12):
+    launch("_Z4normILi128EEvPf", 400, blocks=7)
+    launch("nvjet_sm90_tst_256x128_NNT", 900)
+    launch("nvjet_sm90_tst_256x128_NNT", 2000)
+    launch({TRACED.format("AbsFunctor")!r}, 300)
+    launch("triton_poi_fused_add_3", 200)
+"""
+# Like the real one, it counts the first launch that matches for each function and grid.
+PROFILER = """
+import re, sys
+if sys.argv[1] != "--query-metrics":
+    pattern, seen = sys.argv[sys.argv.index("-k") + 1].removeprefix("regex:"), set()
+    rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
+    for number, (name, blocks, registers, time_us) in enumerate(LAUNCHES):
+        if re.search(pattern, name) and (turn := (name.partition("<")[0], blocks)) not in seen:
+            seen.add(turn)
+            metrics = {"dram__bytes_read.sum": number, "gpu__time_duration.sum": 1000 * time_us}
+            for metric in (metrics | {"launch__registers_per_thread": registers}).items():
+                rows.append([number, name, "(64, 2, 1)", f"({blocks}, 2, 3)", *metric])
+    with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as report:
+        report.writelines(",".join(f'"{cell}"' for cell in row) + "\\n" for row in rows)
+"""
+STEP = [
+    ("void norm<128>(float *)", 7, 40, 410),
+    ("nvjet_sm90_tst_256x128_NNT", 1, 40, 900),
+    (PROFILED.format("AbsFunctor"), 1, 40, 280),
+    ("triton_poi_fused_add_3", 1, 40, 202),
+]
+
+
+@pytest.fixture
+def count(record, program, monkeypatch):
+    """Records with a stand-in profiler that sees these launches. It gives each its place as its bytes."""
+
+    def run(launches, *command, source=TRAINING):
+        profiler = program("ncu", f"LAUNCHES = {launches!r}{PROFILER}")
+        monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: profiler)
+        return record(source, *command, options=["--counters", "--name", "train"])[1]
+
+    return run
+
+
+def outcomes(run):
+    """Gives each kernel's counted bytes, or else its notes."""
+    return {
+        each.benchmark: each.kernels[0].counters.get(READ, each.notes) for each in run.results if each.kernels
+    }
+
+
+def test_a_kernel_gets_its_own_counters_unless_two_series_share_it(count):
+    assert outcomes(count([(PROFILED.format("FillFunctor"), 1, 40, 290), *STEP])) == {
+        "norm": 1,
+        "cuBLAS matmul": [SHARED],
+        "elementwise_kernel<AbsFunctor>": 3,
+        "triton_poi_fused_add": 4,
+    }
+
+
+@pytest.mark.parametrize(("registers", "time_us"), [(40, 100), (40, 8000), (64, 400)])
+def test_a_first_launch_with_another_shape_or_other_code_gives_no_counters(count, registers, time_us):
+    found = outcomes(count([("void norm<128>(float *)", 7, registers, time_us), *STEP]))
+    assert (found["norm"], found["triton_poi_fused_add"]) == ([OTHER_WORK], 4)
+
+
+@pytest.mark.parametrize(
+    ("command", "source"),
+    [
+        ("for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done", TRAINING),
+        ("python train.py", TRAINING + '    launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 50)'),
+    ],
+)
+def test_ranks_are_not_run_under_the_profiler(count, command, source):
+    run = count(STEP, "sh", "-c", command, source=source)
+    assert not any(outcomes(run).values())
+    assert any("could hang" in note for note in run.notes)
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_each_kernel_reads_its_own_bytes(warpwatch, tmp_path):
+    program, out = Path(__file__).parents[1] / "suites" / "counted_program.py", tmp_path / "run.json"
+    status, _, said = warpwatch("record", "--counters", "--out", out, "--", sys.executable, program)
+    assert status == 0, said
+    found, size = outcomes(Run.model_validate_json(out.read_bytes())), 4 * 2**26
+    sizes = {"plain": size, "autotuned": size, "elementwise_kernel<neg_kernel_cuda>": size}
+    sizes |= {"elementwise_kernel<CUDAFunctor_add>": 2 * size, "elementwise_kernel<AbsFunctor>": size / 2}
+    assert {name: found[name] for name in sizes} == pytest.approx(sizes, rel=0.02)
+    # Its first launch has the same grid, and a quarter of the work.
+    assert found["persistent"] == [OTHER_WORK]
