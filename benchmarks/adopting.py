@@ -173,7 +173,8 @@ def liger(options, folder):
 def waiting(options, folder):
     """Liger's cross-entropy waits for the GPU. Its time wanders with the host, and its kernels' must not."""
     file, times = HERE.parent / "examples" / "adopting" / "liger_cross_entropy.py", defaultdict(list)
-    for _ in range(RUNS):
+    for turn in range(RUNS):
+        say(f"{file.name}, turn {turn + 1} of {RUNS}")
         for result in results_of(options, folder, file, "--no-counters", "--provider", "liger"):
             if result["status"] == "ok":
                 times[result["params"]["rows"], result["provider"]].append(median(result["samples_ns"]))

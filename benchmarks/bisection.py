@@ -95,6 +95,8 @@ def main(scratch, folder, recorded):
             alert = until(lambda: next((each for each in client.alerts() if each.conclusion), None), 1, 10)
         except AssertionError:
             sys.exit("MISSED: no slowdown was confirmed. The runs are kept, and may show noise.")
+        except KeyboardInterrupt:
+            sys.exit("\n".join(map(fleet.log_of, client.jobs())))
         finally:
             folder.mkdir(parents=True, exist_ok=True)
             for run in (client.run(each.id) for each in client.runs()):

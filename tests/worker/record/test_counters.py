@@ -31,8 +31,9 @@ if sys.argv[1] != "--query-metrics":
     pattern, seen = sys.argv[sys.argv.index("-k") + 1].removeprefix("regex:"), set()
     rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
     for number, (name, blocks, registers, time_us) in enumerate(LAUNCHES):
-        if re.search(pattern, name) and (turn := (name.partition("<")[0], blocks)) not in seen:
-            seen.add(turn)
+        function = re.split("::| ", name.partition("<")[0])[-1]
+        if re.search(pattern, function) and (function, blocks) not in seen:
+            seen.add((function, blocks))
             metrics = {"dram__bytes_read.sum": number, "gpu__time_duration.sum": 1000 * time_us}
             for metric in (metrics | {"launch__registers_per_thread": registers}).items():
                 rows.append([number, name, "(64, 2, 1)", f"({blocks}, 2, 3)", *metric])
@@ -51,9 +52,9 @@ STEP = [
 def count(record, program, monkeypatch):
     """Records with a stand-in profiler that sees these launches. It gives each its place as its bytes."""
 
-    def run(launches, *command, source=TRAINING):
-        profiler = program("ncu", f"LAUNCHES = {launches!r}{PROFILER}")
-        monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: profiler)
+    def run(launches, *command, source=TRAINING, profiler=PROFILER):
+        ncu = program("ncu", f"LAUNCHES = {launches!r}\n{profiler}")
+        monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: ncu)
         return record(source, *command, options=["--counters", "--name", "train"])[1]
 
     return run
@@ -67,18 +68,34 @@ def outcomes(run):
 
 
 def test_a_kernel_gets_its_own_counters_unless_two_series_share_it(count):
-    assert outcomes(count([(PROFILED.format("FillFunctor"), 1, 40, 290), *STEP])) == {
-        "norm": 1,
+    assert outcomes(count(STEP)) == {
+        "norm": 0,
         "cuBLAS matmul": [SHARED],
-        "elementwise_kernel<AbsFunctor>": 3,
-        "triton_poi_fused_add": 4,
+        "elementwise_kernel<AbsFunctor>": 2,
+        "triton_poi_fused_add": 3,
     }
 
 
-@pytest.mark.parametrize(("registers", "time_us"), [(40, 100), (40, 8000), (64, 400)])
-def test_a_first_launch_with_another_shape_or_other_code_gives_no_counters(count, registers, time_us):
-    found = outcomes(count([("void norm<128>(float *)", 7, registers, time_us), *STEP]))
-    assert (found["norm"], found["triton_poi_fused_add"]) == ([OTHER_WORK], 4)
+@pytest.mark.parametrize(
+    ("series", "first"),
+    [
+        ("norm", ("void norm<128>(float *)", 7, 40, 100)),
+        ("norm", ("void norm<128>(float *)", 7, 40, 8000)),
+        ("norm", ("void norm<64>(float *)", 7, 64, 400)),
+        ("elementwise_kernel<AbsFunctor>", (PROFILED.format("FillFunctor"), 1, 40, 300)),
+    ],
+)
+def test_a_first_launch_with_another_shape_or_other_code_gives_no_counters(count, series, first):
+    found = outcomes(count([first, *STEP]))
+    assert (found[series], found["triton_poi_fused_add"]) == ([OTHER_WORK], 4)
+
+
+def test_a_program_that_hangs_under_the_profiler_keeps_its_times(count, monkeypatch):
+    monkeypatch.setattr("warpwatch.worker.record.counters.MOST_SLOWDOWN", 0)
+    monkeypatch.setattr("warpwatch.worker.record.counters.PROFILING_S", 1)
+    run = count(STEP, profiler="import sys, time\ntime.sleep(600 * ('-k' in sys.argv))")
+    assert ({each.status for each in run.results}, run.interrupted) == ({"ok"}, False)
+    assert "No counters for train: it had not ended after 1 s under Nsight Compute." in run.notes
 
 
 @pytest.mark.parametrize(
@@ -100,8 +117,8 @@ def test_on_a_gpu_each_kernel_reads_its_own_bytes(warpwatch, tmp_path):
     status, _, said = warpwatch("record", "--counters", "--out", out, "--", sys.executable, program)
     assert status == 0, said
     found, size = outcomes(Run.model_validate_json(out.read_bytes())), 4 * 2**26
-    sizes = {"plain": size, "autotuned": size, "elementwise_kernel<neg_kernel_cuda>": size}
-    sizes |= {"elementwise_kernel<CUDAFunctor_add>": 2 * size, "elementwise_kernel<AbsFunctor>": size / 2}
+    sizes = {"plain": size, "autotuned": size, "elementwise_kernel<AbsFunctor>": size / 2}
     assert {name: found[name] for name in sizes} == pytest.approx(sizes, rel=0.02)
-    # Its first launch has the same grid, and a quarter of the work.
-    assert found["persistent"] == [OTHER_WORK]
+    # On these grids, the first launches did a quarter of the work, and filled a tensor.
+    for name in ("persistent", "elementwise_kernel<CUDAFunctor_add>", "elementwise_kernel<neg_kernel_cuda>"):
+        assert found[name] == [OTHER_WORK]

@@ -25,8 +25,6 @@ _VARIANTS = {
 _OPERATION = re.compile(r"\b\w*(?:Functor|_functor|_kernel_cuda|_kernel_impl|Ops)\w*")
 # In a mangled name, each identifier follows its length. Other numbers follow S, T, or L and a type.
 _MANGLED_LENGTH = re.compile(r"(?<![ST\d])(?<!L[a-z])[1-9]\d{0,2}")
-# PyTorch chooses among these three by the alignment and the strides of the tensors.
-_ELEMENTWISE = re.compile(r"^(vectorized_|unrolled_)?elementwise_kernel$")
 _WRAPPER = re.compile(r"gpu_kernel_impl\w*|[AB]?(Unary|Binary)Functor")
 
 
@@ -61,15 +59,6 @@ def function_name(name: str) -> str:
     return re.split(r"[<(]", plain, maxsplit=1)[0].strip() or name
 
 
-def operation_of(name: str) -> str | None:
-    """Says what a templated kernel of PyTorch computes."""
-    arguments = without_namespaces(name).partition("<")[2]
-    operation = next((each for each in _OPERATION.findall(arguments) if not _WRAPPER.fullmatch(each)), None)
-    if not operation and _ELEMENTWISE.match(function_name(name)):
-        return next(iter(re.findall(r"\b\w+_kernel\b", arguments)), None)
-    return operation
-
-
 @lru_cache(maxsize=4096)
 def stable_name(name: str) -> str:
     """Kernels that differ can get the same name. Their inputs or their places in the step tell them apart."""
@@ -78,5 +67,11 @@ def stable_name(name: str) -> str:
     plain = without_namespaces(without_number(name))
     if library := next((words for pattern, words in _VARIANTS.items() if re.match(pattern, plain)), None):
         return library
-    function, operation = _ELEMENTWISE.sub("elementwise_kernel", function_name(name)), operation_of(name)
+    function = function_name(name)
+    # PyTorch chooses among these three by the alignment and the strides of the tensors.
+    function = re.sub(r"^(vectorized|unrolled)_(?=elementwise_kernel$)", "", function)
+    arguments = plain.partition("<")[2]
+    operation = next((each for each in _OPERATION.findall(arguments) if not _WRAPPER.fullmatch(each)), None)
+    if function == "elementwise_kernel" and not operation:
+        operation = next(iter(re.findall(r"\b\w+_kernel\b", arguments)), None)
     return short_name(storable_text(f"{function}<{operation}>" if operation else function))

@@ -8,18 +8,20 @@ from pathlib import Path
 
 from warpwatch.formats.ncu.binary_report import find_ncu
 from warpwatch.formats.ncu.errors import error_message
-from warpwatch.formats.traces.names import function_name, operation_of
+from warpwatch.formats.traces.names import function_name, stable_name
 from warpwatch.schema.kernel import Kernel
 from warpwatch.schema.profiles import DURATION
 from warpwatch.schema.run import Result
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.request import Command
-from warpwatch.worker.record.program_process import ProgramRunner
+from warpwatch.worker.record.program_process import Profiling, ProgramRunner
 from warpwatch.worker.record.results import Recording, read_recording
 
 # Each kernel takes the profiler about half a second, so only a step's costliest are counted.
 MOST_KERNELS, LEAST_SHARE = 24, 0.005
+# A program that hangs under the profiler must not cost a job its times, so the second run has a limit.
+MOST_SLOWDOWN, PROFILING_S = 5, 600
 # A counted launch did other work than the timed ones if its time differs by more than this share and gap.
 # The profiler adds up to 2.5 µs to a launch.
 SAME_SHARE, SAME_GAP_NS = 0.3, 3000
@@ -31,8 +33,8 @@ _COUNTERS = tuple(each for each in ncu.COUNTERS if each != ncu.STALLS)
 _FEWEST_REGISTERS = 16
 
 
-def add_counters(runner: ProgramRunner, command: Command, recording: Recording) -> str | None:
-    """Returns why there are no counters, if there are none."""
+def add_counters(runner: ProgramRunner, command: Command, recording: Recording, took_s: float) -> str | None:
+    """Returns why there are no counters, if there are none. The recording took ``took_s``."""
     if (program := find_ncu()) is None:
         return "Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."
     names = (kernel.name for result in recording.results for kernel in result.kernels)
@@ -43,15 +45,18 @@ def add_counters(runner: ProgramRunner, command: Command, recording: Recording) 
         return "the program has no step whose kernels could be counted."
     profiler = ncu.Profiler.of_this_gpu(program)
     if costliest:
-        patterns = sorted({_pattern(each.kernels[0].name) for each in costliest})
-        profiler = replace(profiler, first_launches_of="|".join(patterns))
+        functions = sorted({re.escape(function_name(each.kernels[0].name)) for each in costliest})
+        profiler = replace(profiler, first_launches_of=f"^({'|'.join(functions)})(_[0-9]+)?$")
     with runner.launcher.scratch() as scratch:
         report = Path(scratch, "counters.csv")
-        wrapper = profiler.command(report, _COUNTERS)
-        ended = runner.run(command, Path(scratch), wrapper, "steps" if costliest else "calls")
+        limit_s = MOST_SLOWDOWN * took_s + PROFILING_S
+        profiling = Profiling(profiler.command(report, _COUNTERS), "steps" if costliest else "calls", limit_s)
+        ended = runner.run(command, Path(scratch), profiling)
         text = report.read_text(errors="replace") if report.exists() and not report.is_symlink() else ""
         counted = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
     if not (ranges := ncu.read_report(text, outside_ranges=bool(costliest))):
+        if ended.reason == "hung":
+            return f"it had not ended after {limit_s:.0f} s under Nsight Compute."
         return error_message(text) or ended.output or "Nsight Compute saw no kernel."
     for result in costliest:
         _attach(result, [kernel for kernels in ranges.values() for kernel in kernels])
@@ -78,16 +83,10 @@ def _costliest(results: Sequence[Result]) -> list[Result]:
     return chosen[:MOST_KERNELS]
 
 
-def _pattern(name: str) -> str:
-    """It names the operation too, or any of PyTorch's elementwise kernels could take the turn of another."""
-    operation = rf".*\b{found}\b" if (found := operation_of(name)) else ""
-    return rf"\b{re.escape(function_name(name))}(_[0-9]+)?\b{operation}"
-
-
 def _key(kernel: Kernel) -> tuple[object, ...]:
     """The tracer and the profiler spell a C++ kernel's whole name differently."""
     resources = tuple(kernel.grid or ()), kernel.warps, max(kernel.registers or 0, _FEWEST_REGISTERS)
-    return function_name(kernel.name), operation_of(kernel.name), *resources
+    return function_name(kernel.name), stable_name(kernel.name), *resources
 
 
 def _attach(result: Result, profiled: Sequence[ncu.ProfiledKernel]) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,31 +31,42 @@ _STDERR = 2
 
 
 @dataclass(frozen=True)
+class Profiling:
+    """The profiler's command that a program is started under, and how long the two may take."""
+
+    command: Sequence[str]
+    counting: Counting
+    limit_s: float
+
+
+@dataclass(frozen=True)
 class ProgramRunner:
     request: Request
     launcher: Launcher
     gpu: Gpu
 
-    def run(
-        self, command: Command, folder: Path, profiler: Sequence[str] = (), counting: Counting = None
-    ) -> ProcessExit:
-        """Leaves the recording in ``folder``. Under a ``profiler``, nothing is traced or shown."""
-        launcher, shown = self.launcher, None if profiler else self.request.show_output
-        variables = self._variables(folder, counting)
-        argv = [*profiler, *map(self._in_copy, command.argv)]
+    def run(self, command: Command, folder: Path, profiling: Profiling | None = None) -> ProcessExit:
+        """Leaves the recording in ``folder``. Under a profiler, nothing is traced or shown."""
+        launcher, shown = self.launcher, None if profiling else self.request.show_output
+        variables = self._variables(folder, profiling.counting if profiling else None)
+        argv = [*(profiling.command if profiling else ()), *map(self._in_copy, command.argv)]
+        deadline = time.monotonic() + (profiling.limit_s if profiling else math.inf)
         with self._monitoring(folder), launcher.log.open("ab") as log:
             logged_bytes = log.tell()
             output = {"stdout": None, "stderr": _STDERR, None: log.fileno()}[shown]
             with supervised(
                 argv, output, variables, launcher.cwd, launcher.locks, launcher.sandbox
             ) as process:
-                while process.poll() is None and not launcher.stop.wait(POLL_S):
+                while (
+                    process.poll() is None and not launcher.stop.wait(POLL_S) and time.monotonic() < deadline
+                ):
                     pass
-                if was_stopped := process.returncode is None:
+                reason: ExitReason = "died" if process.returncode else "done"
+                if process.returncode is None:
+                    reason = "stopped" if launcher.stop.is_set() else "hung"
                     with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
                         os.killpg(process.pid, signal.SIGINT)
                         process.wait(GRACE_S)
-        reason: ExitReason = "stopped" if was_stopped else "died" if process.returncode else "done"
         return ProcessExit(reason, process.returncode, log_tail(launcher.log, logged_bytes))
 
     def _in_copy(self, word: str) -> str:

@@ -2,6 +2,7 @@
 
 import platform
 import threading
+import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,6 +66,7 @@ def record(
 
 def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Recording:
     progress.advance("Recording", 0, 0, command.name)
+    started = time.monotonic()
     with runner.launcher.scratch() as scratch:
         ended = runner.run(command, Path(scratch))
         recording = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
@@ -82,7 +84,7 @@ def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Reco
         recording.results.append(_failure(command, message))
     elif ended.reason == "done" and runner.request.counters and not runner.gpu.absent:
         progress.say(f"Running {command.name} again, under Nsight Compute")
-        if cause := add_counters(runner, command, recording):
+        if cause := add_counters(runner, command, recording, time.monotonic() - started):
             recording.notes.append(redacted(f"No counters for {command.name}: {cause}"))
     return recording
 

@@ -69,7 +69,8 @@ class Profiler:
     program: str
     dram_bytes: str | None = DRAM_BYTES
     flush: bool = True
-    # A pattern of kernels' demangled names. Each is profiled once on each grid, with no range around it.
+    # A pattern of functions' names. Each is profiled once on each grid, with no range around it. It cannot
+    # name template arguments: with whole demangled names, ncu 2025.3 repeats some kernels and skips others.
     first_launches_of: str | None = None
 
     @classmethod
@@ -90,7 +91,7 @@ class Profiler:
         # Leave the clocks alone: the GPU may be shared, and profiled durations are not used as timings.
         options = "--clock-control none --csv --print-units base"
         if self.first_launches_of:
-            options += " --filter-mode per-launch-config --launch-count 1 --kernel-name-base demangled"
+            options += f" --filter-mode per-launch-config --launch-count 1 -k regex:{self.first_launches_of}"
         else:
             options += " --profile-from-start off --nvtx"
         if not self.flush:
@@ -99,15 +100,13 @@ class Profiler:
             metrics = [name.replace(DRAM_BYTES, self.dram_bytes) for name in counters]
         else:
             metrics = [name for name in counters if "dram" not in name]
-        names = ["-k", f"regex:{self.first_launches_of}"] if self.first_launches_of else []
         section = []
         if STALLS in counters:
             # Only the binary report has the counters of each instruction.
             options += " --section SourceCounters --apply-rules no --page details"
             section = ["--export", str(report.with_suffix(BINARY))]
         listed = ",".join([*metrics, REGISTERS, *SHARED])
-        output = ["--metrics", listed, "--log-file", str(report)]
-        return [self.program, *options.split(), *names, *section, *output]
+        return [self.program, *options.split(), *section, "--metrics", listed, "--log-file", str(report)]
 
     def source_page_command(self, report: Path, kernel_names: Collection[str]) -> list[str]:
         """Writes the instructions of these kernels' launches to a .sass file beside the report."""
