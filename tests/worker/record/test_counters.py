@@ -1,11 +1,10 @@
 """`warpwatch record --counters` gives a kernel only the counters of a launch that did the timed work."""
 
-import sys
 from pathlib import Path
 
 import pytest
+from rig import Fleet
 
-from warpwatch.schema.run import Run
 from warpwatch.worker.record.counters import OTHER_WORK, SHARED
 
 pytestmark = pytest.mark.slow
@@ -28,7 +27,7 @@ for step in range(12):
 PROFILER = """
 import re, sys
 if sys.argv[1] != "--query-metrics":
-    pattern, seen = sys.argv[sys.argv.index("-k") + 1].removeprefix("regex:"), set()
+    pattern, seen = re.fullmatch("::regex:(.*):1", sys.argv[sys.argv.index("--kernel-id") + 1])[1], set()
     rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
     for number, (name, blocks, registers, time_us) in enumerate(LAUNCHES):
         function = re.split("::| ", name.partition("<")[0])[-1]
@@ -93,7 +92,7 @@ def test_a_first_launch_with_another_shape_or_other_code_gives_no_counters(count
 def test_a_program_that_hangs_under_the_profiler_keeps_its_times(count, monkeypatch):
     monkeypatch.setattr("warpwatch.worker.record.counters.MOST_SLOWDOWN", 0)
     monkeypatch.setattr("warpwatch.worker.record.counters.PROFILING_S", 1)
-    run = count(STEP, profiler="import sys, time\ntime.sleep(600 * ('-k' in sys.argv))")
+    run = count(STEP, profiler="import sys, time\ntime.sleep(600 * ('--csv' in sys.argv))")
     assert ({each.status for each in run.results}, run.interrupted) == ({"ok"}, False)
     assert "No counters for train: it had not ended after 1 s under Nsight Compute." in run.notes
 
@@ -112,13 +111,21 @@ def test_ranks_are_not_run_under_the_profiler(count, command, source):
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_each_kernel_reads_its_own_bytes(warpwatch, tmp_path):
-    program, out = Path(__file__).parents[1] / "suites" / "counted_program.py", tmp_path / "run.json"
-    status, _, said = warpwatch("record", "--counters", "--out", out, "--", sys.executable, program)
-    assert status == 0, said
-    found, size = outcomes(Run.model_validate_json(out.read_bytes())), 4 * 2**26
-    sizes = {"plain": size, "autotuned": size, "elementwise_kernel<AbsFunctor>": size / 2}
-    assert {name: found[name] for name in sizes} == pytest.approx(sizes, rel=0.02)
+def test_in_a_job_on_a_gpu_each_kernel_reads_its_own_bytes(tmp_path):
+    """A job starts its commands from a shell, in a sandbox, and takes counters by default."""
+    source, size = (Path(__file__).parents[1] / "suites" / "counted_program.py").read_text(), 4 * 2**26
+    with Fleet(tmp_path, f"sqlite:///{tmp_path}/runs.db", None) as fleet:
+        commands = 'record = {step = "python train.py", timed = "python train.py --timed"}'
+        (tmp_path / "warpwatch.toml").write_text(f'[projects.kernels]\nrepository = "repository"\n{commands}')
+        sha = fleet.repository.commit(files={"train.py": source})
+        fleet.do_without_redis()
+        fleet.start_server()
+        fleet.start_worker("gpu-0", "auto")
+        job = fleet.ended(fleet.client.enqueue("kernels", sha))
+        assert job.state == "done", fleet.log_of(job)
+        found = outcomes(fleet.client.run(*job.run_ids))
     # On these grids, the first launches did a quarter of the work, and filled a tensor.
-    for name in ("persistent", "elementwise_kernel<CUDAFunctor_add>", "elementwise_kernel<neg_kernel_cuda>"):
-        assert found[name] == [OTHER_WORK]
+    others = ("persistent", "elementwise_kernel<CUDAFunctor_add>", "elementwise_kernel<neg_kernel_cuda>")
+    assert [found[name] for name in others] == [[OTHER_WORK]] * 3, found
+    sizes = {"plain": size, "autotuned": size, "elementwise_kernel<AbsFunctor>": size / 2, "timed": 2 * size}
+    assert {name: found[name] for name in sizes} == pytest.approx(sizes, rel=0.02), found

@@ -1,8 +1,11 @@
 """A step whose kernels are easy to confuse with one another, and with what ran before the first step."""
 
+import sys
+
 import torch
 import triton
 import triton.language as tl
+from triton.testing import do_bench
 
 N = 2**26
 
@@ -31,8 +34,12 @@ def plain(source, target):
 
 
 x, y, z = torch.ones(N, device="cuda"), torch.zeros(N, device="cuda"), torch.zeros(N, device="cuda")
+if "--timed" in sys.argv:
+    print(do_bench(lambda: torch.add(x, y), rep=500))
+    sys.exit()
 persistent[(1024,)](x, y, N // 4)
-for _ in range(20):
+# These are so many launches that the profiler would take minutes if each had to wait for it.
+for _ in range(500):
     torch.add(x, y, out=z)
     torch.neg(x, out=z)
     torch.abs(x[: N // 2], out=z[: N // 2])
