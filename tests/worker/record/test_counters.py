@@ -1,5 +1,6 @@
 """`warpwatch record --counters` gives a kernel only the counters of a launch that did the timed work."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ for step in range(12):
 PROFILER = """
 import re, sys
 if sys.argv[1] != "--query-metrics":
-    pattern, seen = re.fullmatch("::regex:(.*):1", sys.argv[sys.argv.index("--kernel-id") + 1])[1], set()
+    pattern, seen = sys.argv[sys.argv.index("-k") + 1].removeprefix("regex:"), set()
     rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
     for number, (name, blocks, registers, time_us) in enumerate(LAUNCHES):
         function = re.split("::| ", name.partition("<")[0])[-1]
@@ -48,13 +49,16 @@ STEP = [
 
 
 @pytest.fixture
-def count(record, program, monkeypatch):
+def count(record, repository, program, monkeypatch):
     """Records with a stand-in profiler that sees these launches. It gives each its place as its bytes."""
 
-    def run(launches, *command, source=TRAINING, profiler=PROFILER):
+    def run(launches, line="python train.py", source=TRAINING, profiler=PROFILER):
         ncu = program("ncu", f"LAUNCHES = {launches!r}\n{profiler}")
         monkeypatch.setattr("warpwatch.worker.record.counters.find_ncu", lambda: ncu)
-        return record(source, *command, options=["--counters", "--name", "train"])[1]
+        (repository.folder / "warpwatch.toml").write_text(
+            f"[projects.model]\nrecord.train = {json.dumps(line)}"
+        )
+        return record(source, options=["--counters"], configured=True)[1]
 
     return run
 
@@ -98,16 +102,21 @@ def test_a_program_that_hangs_under_the_profiler_keeps_its_times(count, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("command", "source"),
+    ("line", "more", "cause"),
     [
-        ("for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done", TRAINING),
-        ("python train.py", TRAINING + '    launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 50)'),
+        ("for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done", "", "a child process"),
+        ("python train.py; true", "", "a child process"),
+        ("python train.py", '    launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 50)', "its NCCL kernels"),
     ],
 )
-def test_ranks_are_not_run_under_the_profiler(count, command, source):
-    run = count(STEP, "sh", "-c", command, source=source)
+def test_what_the_profiler_would_hold_up_is_not_run_under_it(count, line, more, cause):
+    run = count(STEP, line, source=TRAINING + more)
     assert not any(outcomes(run).values())
-    assert any("could hang" in note for note in run.notes)
+    assert any(note.startswith(f"No counters for train: {cause}") for note in run.notes)
+
+
+def test_the_shell_of_a_projects_command_does_not_keep_it_from_its_counters(count):
+    assert outcomes(count(STEP, "cd . && SEED=1 python train.py --name 'a b'"))["norm"] == 0
 
 
 @pytest.mark.gpu

@@ -16,7 +16,8 @@ _PYTHON = re.compile(r"python[\d.]*")
 
 
 def configured_commands(project: Project) -> list[Command]:
-    return [Command(name, ("/bin/sh", "-c", line)) for name, line in project.record.items()]
+    """Unlike some versions of sh, bash replaces itself with a line's last program, as counters need."""
+    return [Command(name, ("bash", "-c", line)) for name, line in project.record.items()]
 
 
 def command_line(argv: Sequence[str], root: Path) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from warpwatch.schema.run import Result
 from warpwatch.schema.values import storable_text
 from warpwatch.worker.measure.extra import ncu
 from warpwatch.worker.measure.request import Command
-from warpwatch.worker.record.program_process import Profiling, ProgramRunner
+from warpwatch.worker.record.program_process import Profiling, ProgramExit, ProgramRunner
 from warpwatch.worker.record.results import Recording, read_recording
 
 # Each kernel takes the profiler about half a second, so only a step's costliest are counted.
@@ -33,23 +33,31 @@ _COUNTERS = tuple(each for each in ncu.COUNTERS if each != ncu.STALLS)
 _FEWEST_REGISTERS = 16
 
 
-def add_counters(runner: ProgramRunner, command: Command, recording: Recording, took_s: float) -> str | None:
-    """Returns why there are no counters, if there are none. The recording took ``took_s``."""
+def add_counters(
+    runner: ProgramRunner,
+    command: Command,
+    recording: Recording,
+    first: ProgramExit,
+    say: Callable[[str], None],
+) -> str | None:
+    """Returns why there are no counters, if there are none. ``first`` is how the recorded run ended."""
     if (program := find_ncu()) is None:
         return "Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."
-    names = (kernel.name for result in recording.results for kernel in result.kernels)
-    if recording.has_ranks or any(name.startswith("nccl") for name in names):
-        return "it has ranks that may wait for one another, and so could hang under Nsight Compute."
+    if recording.gpu_processes - {first.process_id}:
+        return "a child process used the GPU, which is too slow under Nsight Compute. Start it directly."
+    if any(kernel.name.startswith("nccl") for result in recording.results for kernel in result.kernels):
+        return "its NCCL kernels wait for other GPUs, and would hang under Nsight Compute."
     costliest = [] if recording.cases else _costliest(recording.results)
     if not recording.cases and not costliest:
         return "the program has no step whose kernels could be counted."
+    say(f"Running {command.name} again, under Nsight Compute")
     profiler = ncu.Profiler.of_this_gpu(program)
     if costliest:
         functions = sorted({re.escape(function_name(each.kernels[0].name)) for each in costliest})
         profiler = replace(profiler, first_launches_of=f"^({'|'.join(functions)})(_[0-9]+)?$")
     with runner.launcher.scratch() as scratch:
         report = Path(scratch, "counters.csv")
-        limit_s = MOST_SLOWDOWN * took_s + PROFILING_S
+        limit_s = MOST_SLOWDOWN * first.took_s + PROFILING_S
         profiling = Profiling(profiler.command(report, _COUNTERS), "steps" if costliest else "calls", limit_s)
         ended = runner.run(command, Path(scratch), profiling)
         text = report.read_text(errors="replace") if report.exists() and not report.is_symlink() else ""

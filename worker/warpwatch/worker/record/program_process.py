@@ -40,17 +40,24 @@ class Profiling:
 
 
 @dataclass(frozen=True)
+class ProgramExit(ProcessExit):
+    process_id: int
+    took_s: float
+
+
+@dataclass(frozen=True)
 class ProgramRunner:
     request: Request
     launcher: Launcher
     gpu: Gpu
 
-    def run(self, command: Command, folder: Path, profiling: Profiling | None = None) -> ProcessExit:
+    def run(self, command: Command, folder: Path, profiling: Profiling | None = None) -> ProgramExit:
         """Leaves the recording in ``folder``. Under a profiler, nothing is traced or shown."""
         launcher, shown = self.launcher, None if profiling else self.request.show_output
         variables = self._variables(folder, profiling.counting if profiling else None)
         argv = [*(profiling.command if profiling else ()), *map(self._in_copy, command.argv)]
-        deadline = time.monotonic() + (profiling.limit_s if profiling else math.inf)
+        started = time.monotonic()
+        deadline = started + (profiling.limit_s if profiling else math.inf)
         with self._monitoring(folder), launcher.log.open("ab") as log:
             logged_bytes = log.tell()
             output = {"stdout": None, "stderr": _STDERR, None: log.fileno()}[shown]
@@ -67,7 +74,8 @@ class ProgramRunner:
                     with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
                         os.killpg(process.pid, signal.SIGINT)
                         process.wait(GRACE_S)
-        return ProcessExit(reason, process.returncode, log_tail(launcher.log, logged_bytes))
+        printed = log_tail(launcher.log, logged_bytes)
+        return ProgramExit(reason, process.returncode, printed, process.pid, time.monotonic() - started)
 
     def _in_copy(self, word: str) -> str:
         """An absolute path into the working tree would have both sides of a gate run the same file."""

@@ -2,7 +2,6 @@
 
 import platform
 import threading
-import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -66,7 +65,6 @@ def record(
 
 def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Recording:
     progress.advance("Recording", 0, 0, command.name)
-    started = time.monotonic()
     with runner.launcher.scratch() as scratch:
         ended = runner.run(command, Path(scratch))
         recording = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
@@ -83,8 +81,8 @@ def _record(runner: ProgramRunner, command: Command, progress: Progress) -> Reco
         message = " ".join([f"{command.name} launched no kernel and timed nothing.", *causes])
         recording.results.append(_failure(command, message))
     elif ended.reason == "done" and runner.request.counters and not runner.gpu.absent:
-        progress.say(f"Running {command.name} again, under Nsight Compute")
-        if cause := add_counters(runner, command, recording, time.monotonic() - started):
+        cause = add_counters(runner, command, recording, ended, progress.say)
+        if cause:
             recording.notes.append(redacted(f"No counters for {command.name}: {cause}"))
     return recording
 

@@ -69,7 +69,8 @@ class Profiler:
     program: str
     dram_bytes: str | None = DRAM_BYTES
     flush: bool = True
-    # A pattern of functions' names. Each is profiled once on each grid, with no range around it.
+    # A pattern of functions' names. Each is profiled once on each grid, with no range around it. It cannot
+    # name template arguments: with whole demangled names, ncu 2025.3 repeats some kernels and skips others.
     first_launches_of: str | None = None
 
     @classmethod
@@ -90,8 +91,7 @@ class Profiler:
         # Leave the clocks alone: the GPU may be shared, and profiled durations are not used as timings.
         options = "--clock-control none --csv --print-units base"
         if self.first_launches_of:
-            # With --launch-count, each later launch would wait for ncu, which answers slowly under a shell.
-            options += f" --kernel-id ::regex:{self.first_launches_of}:1"
+            options += f" --filter-mode per-launch-config --launch-count 1 -k regex:{self.first_launches_of}"
         else:
             options += " --profile-from-start off --nvtx"
         if not self.flush:
