@@ -66,12 +66,12 @@ def add_counters(
         if ended.reason == "hung":
             return f"it had not ended after {limit_s:.0f} s under Nsight Compute."
         return error_message(text) or ended.output or "Nsight Compute saw no kernel."
-    for result in costliest:
-        _attach(result, [kernel for kernels in ranges.values() for kernel in kernels])
+    if costliest:
+        _attach(costliest, [kernel for kernels in ranges.values() for kernel in kernels])
     for label, (result, *others) in recording.cases.items():
         # The second run must have made the same call at the same place, in one process only.
         if not others and [each.series_key for each in counted.cases.get(label, [])] == [result.series_key]:
-            _attach(result, ranges.get(label, []))
+            _attach([result], ranges.get(label, []))
     return None
 
 
@@ -97,20 +97,23 @@ def _key(kernel: Kernel) -> tuple[object, ...]:
     return function_name(kernel.name), stable_name(kernel.name), *resources
 
 
-def _attach(result: Result, profiled: Sequence[ncu.ProfiledKernel]) -> None:
+def _attach(results: Sequence[Result], profiled: Sequence[ncu.ProfiledKernel]) -> None:
     """Gives each kernel the counters of its launches, if they did the work that was timed."""
-    ours, theirs = Counter(map(_key, result.kernels)), defaultdict(list)
+    ours = Counter(_key(kernel) for result in results for kernel in result.kernels)
+    theirs = defaultdict(list)
     for each in profiled:
         seen = Kernel.model_validate(each.fields() | {"name": storable_text(each.name)})
         theirs[_key(seen)].append(seen)
-    for kernel in result.kernels:
-        # A step's series is of one launch, and a timing call's kernel is of all its launches in a call.
-        launches, time_ns = (1, result.time_ns) if result.step else (kernel.launches, kernel.time_ns)
-        found = theirs[key := _key(kernel)]
-        if ours[key] == 1 and [each.launches for each in found] == [launches] and _took(found[0], time_ns):
-            kernel.counters = found[0].counters
-    if result.kernels and not any(kernel.counters for kernel in result.kernels):
-        result.notes.append(OTHER_WORK)
+    for result in results:
+        for kernel in result.kernels:
+            # A step's series is of one launch, and a timing call's kernel is of all its launches in a call.
+            launches, time_ns = (1, result.time_ns) if result.step else (kernel.launches, kernel.time_ns)
+            found = theirs[key := _key(kernel)]
+            is_alone = ours[key] == 1 and [each.launches for each in found] == [launches]
+            if is_alone and _took(found[0], time_ns):
+                kernel.counters = found[0].counters
+        if result.kernels and not any(kernel.counters for kernel in result.kernels):
+            result.notes.append(OTHER_WORK)
 
 
 def _took(seen: Kernel, time_ns: float | None) -> bool:
