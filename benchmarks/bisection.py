@@ -71,11 +71,7 @@ def files_at(number, recorded):
 
 def main(scratch, folder, recorded):
     has_gpu = not find_gpu().absent
-    measured = (
-        'counters = false\nrecord.decode = "python in_turn.py llama.py decode"'
-        if recorded
-        else 'suite = "suite.py"'
-    )
+    measured = 'record.decode = "python in_turn.py llama.py decode"' if recorded else 'suite = "suite.py"'
     redis_server = shutil.which("redis-server")
     with Fleet(scratch, f"sqlite:///{scratch}/bisection.db", redis_server) as fleet:
         (scratch / "warpwatch.toml").write_text(f'[projects.kernels]\nrepository = "repository"\n{measured}')
@@ -128,6 +124,10 @@ def main(scratch, folder, recorded):
     }
     if recorded:
         checks["the kernel is named"] = "squash_kernel" in change_line(alert.lead, 6)
+        checks["it has counters at both ends"] = all(
+            any(each.kernels[0].counters for each in run.results if each.benchmark == "squash_kernel")
+            for run in runs
+        )
     else:
         checks["a job diagnosed it"] = bool(diagnosis and diagnosis.cases)
     if redis_server:

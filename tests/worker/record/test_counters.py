@@ -26,8 +26,12 @@ for step in range(12):
 """
 # Like the real one, it counts the first launch that matches for each function and grid.
 PROFILER = """
-import re, sys
+import json, re, subprocess, sys
 if sys.argv[1] != "--query-metrics":
+    end = sys.argv.index("--log-file") + 2
+    with open("profiled.json", "x") as told:
+        json.dump([" ".join(sys.argv[:end]), sys.argv[end:]], told)
+    subprocess.run(sys.argv[end:], check=True)
     pattern, seen = sys.argv[sys.argv.index("-k") + 1].removeprefix("regex:"), set()
     rows = [["ID", "Kernel Name", "Block Size", "Grid Size", "Metric Name", "Metric Value"]]
     for number, (name, blocks, registers, time_us) in enumerate(LAUNCHES):
@@ -37,7 +41,7 @@ if sys.argv[1] != "--query-metrics":
             metrics = {"dram__bytes_read.sum": number, "gpu__time_duration.sum": 1000 * time_us}
             for metric in (metrics | {"launch__registers_per_thread": registers}).items():
                 rows.append([number, name, "(64, 2, 1)", f"({blocks}, 2, 3)", *metric])
-    with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as report:
+    with open(sys.argv[end - 1], "w") as report:
         report.writelines(",".join(f'"{cell}"' for cell in row) + "\\n" for row in rows)
 """
 STEP = [
@@ -104,8 +108,13 @@ def test_a_program_that_hangs_under_the_profiler_keeps_its_times(count, monkeypa
 @pytest.mark.parametrize(
     ("line", "more", "cause"),
     [
-        ("for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done", "", "a child process"),
-        ("python train.py; true", "", "a child process"),
+        ("for r in 0 1; do RANK=$r WORLD_SIZE=2 python train.py; done", "", "several of its processes"),
+        ("python -S train.py; true", "", "the GPU was used by a fork, or by a child that is not Python"),
+        (
+            "python -c 'import os; os.wait() if os.fork() else __import__(\"train\")'",
+            "",
+            "the GPU was used by",
+        ),
         ("python train.py", '    launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 50)', "its NCCL kernels"),
     ],
 )
@@ -115,8 +124,29 @@ def test_what_the_profiler_would_hold_up_is_not_run_under_it(count, line, more, 
     assert any(note.startswith(f"No counters for train: {cause}") for note in run.notes)
 
 
-def test_the_shell_of_a_projects_command_does_not_keep_it_from_its_counters(count):
-    assert outcomes(count(STEP, "cd . && SEED=1 python train.py --name 'a b'"))["norm"] == 0
+@pytest.mark.parametrize(
+    ("line", "python_options"),
+    [
+        ("cd . && SEED=1 python train.py 'a b'", ["train.py", "a b"]),
+        ("python -u -m train | cat; true", ["-u", "-m", "train"]),
+        ("python -c 'import os; os.system(\"python train.py\")'", ["train.py"]),
+        ("python train.py --idle && python train.py && python train.py --idle", ["train.py"]),
+        ("echo >> runs; python train.py $(wc -l < runs)", ["train.py", "2"]),
+    ],
+)
+def test_only_the_python_that_uses_the_gpu_is_put_under_the_profiler(count, repository, line, python_options):
+    """The profiler holds up launches while it follows any process that has not started CUDA."""
+    run = count(STEP, line, source=f"if '--idle' in sys.argv: sys.exit()\n{TRAINING}")
+    options, started = json.loads((repository.folder / "profiled.json").read_text())
+    assert (outcomes(run)["norm"], started[1:]) == (0, python_options)
+    assert "--target-processes application-only" in options
+
+
+def test_a_program_that_is_not_python_is_followed_from_its_shell(count, repository):
+    """With -S, Python knows as little of the recorder as a C++ program does."""
+    run = count(STEP, "python -S train.py")
+    options, started = json.loads((repository.folder / "profiled.json").read_text())
+    assert (outcomes(run)["norm"], started[0], "application-only" in options) == (0, "bash", False)
 
 
 @pytest.mark.gpu
@@ -124,7 +154,7 @@ def test_in_a_job_on_a_gpu_each_kernel_reads_its_own_bytes(tmp_path):
     """A job starts its commands from a shell, in a sandbox, and takes counters by default."""
     source, size = (Path(__file__).parents[1] / "suites" / "counted_program.py").read_text(), 4 * 2**26
     with Fleet(tmp_path, f"sqlite:///{tmp_path}/runs.db", None) as fleet:
-        commands = 'record = {step = "python train.py", timed = "python train.py --timed"}'
+        commands = 'record = {step = "python train.py; true", timed = "python train.py --timed; true"}'
         (tmp_path / "warpwatch.toml").write_text(f'[projects.kernels]\nrepository = "repository"\n{commands}')
         sha = fleet.repository.commit(files={"train.py": source})
         fleet.do_without_redis()

@@ -1,6 +1,8 @@
 """A step whose kernels are easy to confuse with one another, and with what ran before the first step."""
 
+import multiprocessing
 import sys
+import time
 
 import torch
 import triton
@@ -34,6 +36,8 @@ def plain(source, target):
 
 
 x, y, z = torch.ones(N, device="cuda"), torch.zeros(N, device="cuda"), torch.zeros(N, device="cuda")
+# Like a data loader's worker, this child never starts CUDA.
+multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,), daemon=True).start()
 if "--timed" in sys.argv:
     print(do_bench(lambda: torch.add(x, y), rep=500))
     sys.exit()

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from warpwatch.recorder import journal
+from warpwatch.recorder import journal, profiled_process
 
 # For each module, the functions of this package that hook it.
 HOOKS = {
@@ -29,6 +29,7 @@ HOOKS = {
 
 
 def install() -> None:
+    profiled_process.start()
     if copy_of := journal.settings()["copy_of"]:
         from pathlib import Path
 
@@ -94,5 +95,6 @@ def _finish() -> None:
     from warpwatch.recorder import peak_memory, tracer, triton_kernels
 
     tracer.stop()
+    profiled_process.write_name()
     peak_memory.write_peaks()
     triton_kernels.describe_launched()

@@ -18,6 +18,8 @@ class RecorderSettings(TypedDict):
     # A working tree, and the copy of it that its modules must be imported from.
     copy_of: list[str] | None
     counting: Counting
+    # By the name of a process, the command of the profiler that it must restart under.
+    profilers: dict[str, list[str]]
 
 
 class SoftwareEntry(TypedDict):
@@ -76,7 +78,14 @@ class MemoryEntry(TypedDict):
     peaks_bytes: list[tuple[int, int]]
 
 
-Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry | MemoryEntry
+class NameEntry(TypedDict):
+    """The name that this process will also have in the command's next run."""
+
+    entry: Literal["name"]
+    name: str
+
+
+Entry = SoftwareEntry | CaseEntry | KernelEntry | ProfilerEntry | MemoryEntry | NameEntry
 
 
 def settings() -> RecorderSettings:
@@ -84,8 +93,8 @@ def settings() -> RecorderSettings:
     return given
 
 
-def path_for(extension: str) -> str:
-    return f"{_FOLDER}/{os.getpid()}.{extension}"
+def path_for(extension: str, number: int | None = None) -> str:
+    return f"{_FOLDER}/{number or os.getpid()}.{extension}"
 
 
 def write(entry: Entry) -> None:

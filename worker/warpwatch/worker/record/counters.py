@@ -43,35 +43,48 @@ def add_counters(
     """Returns why there are no counters, if there are none. ``first`` is how the recorded run ended."""
     if (program := find_ncu()) is None:
         return "Nsight Compute (ncu) was not found on PATH or in the CUDA toolkit."
-    if recording.gpu_processes - {first.process_id}:
-        return "a child process used the GPU, which is too slow under Nsight Compute. Start it directly."
-    if any(kernel.name.startswith("nccl") for result in recording.results for kernel in result.kernels):
-        return "its NCCL kernels wait for other GPUs, and would hang under Nsight Compute."
+    if obstacle := _obstacle(recording, first):
+        return obstacle
     costliest = [] if recording.cases else _costliest(recording.results)
     if not recording.cases and not costliest:
         return "the program has no step whose kernels could be counted."
     say(f"Running {command.name} again, under Nsight Compute")
-    profiler = ncu.Profiler.of_this_gpu(program)
+    profiler, process = ncu.Profiler.of_this_gpu(program), recording.stepping[0].name if costliest else None
     if costliest:
         functions = sorted({re.escape(function_name(each.kernels[0].name)) for each in costliest})
-        profiler = replace(profiler, first_launches_of=f"^({'|'.join(functions)})(_[0-9]+)?$")
+        pattern = f"^({'|'.join(functions)})(_[0-9]+)?$"
+        profiler = replace(profiler, first_launches_of=pattern, with_children=not process)
     with runner.launcher.scratch() as scratch:
         report = Path(scratch, "counters.csv")
         limit_s = MOST_SLOWDOWN * first.took_s + PROFILING_S
-        profiling = Profiling(profiler.command(report, _COUNTERS), "steps" if costliest else "calls", limit_s)
+        line = profiler.command(report, _COUNTERS)
+        profiling = Profiling(line, "steps" if costliest else "calls", limit_s, process)
         ended = runner.run(command, Path(scratch), profiling)
         text = report.read_text(errors="replace") if report.exists() and not report.is_symlink() else ""
         counted = read_recording(Path(scratch), command.name, has_ended=ended.reason == "done")
     if not (ranges := ncu.read_report(text, outside_ranges=bool(costliest))):
         if ended.reason == "hung":
             return f"it had not ended after {limit_s:.0f} s under Nsight Compute."
-        return error_message(text) or ended.output or "Nsight Compute saw no kernel."
+        failure = ended.output if ended.reason == "died" else None
+        return error_message(text) or failure or "Nsight Compute saw no kernel."
     if costliest:
         _attach(costliest, [kernel for kernels in ranges.values() for kernel in kernels])
     for label, (result, *others) in recording.cases.items():
         # The second run must have made the same call at the same place, in one process only.
         if not others and [each.series_key for each in counted.cases.get(label, [])] == [result.series_key]:
             _attach([result], ranges.get(label, []))
+    return None
+
+
+def _obstacle(recording: Recording, first: ProgramExit) -> str | None:
+    if any(kernel.name.startswith("nccl") for result in recording.results for kernel in result.kernels):
+        return "its NCCL kernels wait for other GPUs, and would hang under Nsight Compute."
+    if recording.cases:
+        return None
+    if len(recording.stepping) > 1:
+        return "several of its processes used the GPU, and a step is counted in only one."
+    if any(not each.name and each.id != first.process_id for each in recording.stepping):
+        return "the GPU was used by a fork, or by a child that is not Python. Start that program directly."
     return None
 
 

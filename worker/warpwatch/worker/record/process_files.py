@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class RecordedProcess:
     id: int
     trace_file: Path
+    # Only a Python that started as a program of its own has a name.
+    name: str | None = None
     software: dict[str, str] = field(default_factory=dict)
     cases: list[CaseEntry] = field(default_factory=list)
     kernels: list[KernelEntry] = field(default_factory=list)
@@ -55,6 +57,8 @@ def _read_process(folder: Path, name: str) -> RecordedProcess:
         match entry["entry"]:
             case "software":
                 process.software |= entry["versions"]
+            case "name":
+                process.name = entry["name"]
             case "case":
                 process.cases.append(entry)
             case "kernel":

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,9 +34,11 @@ _STDERR = 2
 class Profiling:
     """The profiler's command that a program is started under, and how long the two may take."""
 
-    command: Sequence[str]
+    command: list[str]
     counting: Counting
     limit_s: float
+    # The name of the one Python process to profile. With none, the profiler starts the whole command.
+    process: str | None
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ class ProgramRunner:
     def run(self, command: Command, folder: Path, profiling: Profiling | None = None) -> ProgramExit:
         """Leaves the recording in ``folder``. Under a profiler, nothing is traced or shown."""
         launcher, shown = self.launcher, None if profiling else self.request.show_output
-        variables = self._variables(folder, profiling.counting if profiling else None)
-        argv = [*(profiling.command if profiling else ()), *map(self._in_copy, command.argv)]
+        variables = self._variables(folder, profiling)
+        around = profiling.command if profiling and not profiling.process else []
+        argv = [*around, *map(self._in_copy, command.argv)]
         started = time.monotonic()
         deadline = started + (profiling.limit_s if profiling else math.inf)
         with self._monitoring(folder), launcher.log.open("ab") as log:
@@ -84,13 +87,14 @@ class ProgramRunner:
         original, copy = self.request.copy_of
         return word.replace(f"{original}{os.sep}", f"{copy}{os.sep}")
 
-    def _variables(self, folder: Path, counting: Counting) -> dict[str, str]:
+    def _variables(self, folder: Path, profiling: Profiling | None) -> dict[str, str]:
         request, runtime, interpreter = self.request, self.launcher.runtime, self.launcher.interpreter
         variables = outside_variables(request.sandbox)
         settings: RecorderSettings = {
             "packages": request.packages,
             "copy_of": [*map(str, request.copy_of)] if request.copy_of else None,
-            "counting": counting,
+            "counting": profiling.counting if profiling else None,
+            "profilers": {profiling.process: profiling.command} if profiling and profiling.process else {},
         }
         variables |= {"WARPWATCH_RECORDING": str(folder), "WARPWATCH_RECORDER": json.dumps(settings)}
         path = [
@@ -108,7 +112,7 @@ class ProgramRunner:
             variables["PATH"] = (
                 f"{Path(interpreter.python).parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
             )
-        if counting:
+        if profiling:
             # Nsight Compute prints its numbers as the locale says.
             variables["LC_ALL"] = "C.UTF-8"
         elif not self.gpu.absent:

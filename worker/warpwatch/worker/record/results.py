@@ -33,8 +33,8 @@ UNCHECKED = "Not checked: a recorded timing call has no reference."
 class Recording:
     # Whether the command ran to its end, so that its last step is whole.
     has_ended: bool
-    # The ids of the processes that used a GPU.
-    gpu_processes: set[int] = field(default_factory=set)
+    # The processes that gave the results of a step.
+    stepping: list[RecordedProcess] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     software: dict[str, str] = field(default_factory=dict)
@@ -49,7 +49,6 @@ def read_recording(folder: Path, program: str, *, has_ended: bool) -> Recording:
     processes = read_processes(folder)
     ranks = {each.id: rank_of(each.trace_file) for each in processes}
     working = [each for each in processes if each.profilers or has_work(each.trace_file)]
-    recording.gpu_processes = {each.id for each in working}
     on_gpu, seen = max(len(working), 1), Counter[tuple[str, str, str]]()
     for process in processes:
         trace, before = process.trace, len(recording.results)
@@ -64,6 +63,8 @@ def read_recording(folder: Path, program: str, *, has_ended: bool) -> Recording:
         if not _add_own_profiles(recording, process, program, place, folder):
             _add_steps(recording, process, program, place, log, on_gpu)
         recording.notes += _trace_notes(process)
+        if any(each.step for each in recording.results[before:]):
+            recording.stepping.append(process)
         if len(recording.results) > before:
             recording.software = process.software | recording.software
             used = min(trace.activities, default=0)

@@ -72,6 +72,8 @@ class Profiler:
     # A pattern of functions' names. Each is profiled once on each grid, with no range around it. It cannot
     # name template arguments: with whole demangled names, ncu 2025.3 repeats some kernels and skips others.
     first_launches_of: str | None = None
+    # Without its children, a program is also not followed when it replaces itself with another.
+    with_children: bool = True
 
     @classmethod
     def of_this_gpu(cls, program: str) -> Self:
@@ -94,6 +96,8 @@ class Profiler:
             options += f" --filter-mode per-launch-config --launch-count 1 -k regex:{self.first_launches_of}"
         else:
             options += " --profile-from-start off --nvtx"
+        if not self.with_children:
+            options += " --target-processes application-only"
         if not self.flush:
             options += " --cache-control none"
         if self.dram_bytes:
