@@ -35,6 +35,8 @@ def waterfall_figure(account: StepAccount) -> Figure:
             "type": "bar",
             "orientation": "h",
             "y": rows,
+            # Plotly would otherwise make the bars as thick as the gap between this trace's own rows.
+            "width": 0.8,
             "x": [sizes_ns[row] / scale for row in rows],
             "base": [starts_ns[row] / scale for row in rows],
             "text": [hover(formatting.duration_change(sizes_ns[row]), texts[row]) for row in rows],

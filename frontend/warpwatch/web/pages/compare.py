@@ -174,11 +174,14 @@ def _table(comparison: Comparison, query: PageQuery, asked: dict[str, object]) -
 
 
 def _changed_axes(pairs: Sequence[Pair]) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Yields each benchmark that has no pairs because its axes changed, with its old and new axes."""
+    """Yields each benchmark that has no pairs because its axes changed, with its old and new axes.
+
+    A kernel in a step is left out, since the step's waterfall compares it whatever its axes are.
+    """
     sides = defaultdict[str, tuple[set[frozenset[str]], set[frozenset[str]]]](lambda: (set(), set()))
     for pair in pairs:
         for axes, outcome in zip(sides[pair.benchmark], (pair.base, pair.head), strict=True):
-            if outcome and pair.params:
+            if outcome and pair.params and pair.step_change_ns is None:
                 axes.add(frozenset(pair.params))
     for benchmark, (base, head) in sides.items():
         if base and head and not base & head:
